@@ -1,0 +1,1 @@
+"""The ground floor: roles, data layouts, storage and the plugin registry."""

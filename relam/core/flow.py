@@ -1,0 +1,132 @@
+"""What a flow knows about itself, as plain data that travels with every result."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, Self, cast
+
+import attrs
+import cattrs
+import numpy as np
+
+from relam.core.arrays import Flags, Floats
+from relam.core.errors import RelamError
+from relam.core.values import convert
+
+Comparison = Literal["<", "<=", ">", ">="]
+_COMPARE = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
+
+@attrs.frozen
+class Event:
+    """A condition on an observable or a feature. An event is each moment that it starts to hold.
+
+    A final event, such as a collapse, ends its trajectory. Any other may recur, like a burst.
+    """
+
+    variable: str
+    comparison: Comparison
+    threshold: float
+    final: bool = False
+
+    @classmethod
+    def parse(cls, text: str, *, final: bool = False) -> Self:
+        """Read a condition such as "k > 0.1"."""
+        match = re.fullmatch(r"\s*([^<>]+?)\s*(<=|>=|<|>)\s*([^<>]+?)\s*", text)
+        if not match:
+            raise RelamError(
+                f"Cannot read the event {text!r}. Write a variable, one of < <= > >=, and a "
+                'number, such as "k > 0.1".'
+            )
+        threshold = convert("The event's threshold", match[3], float)
+        return cls(match[1], cast(Comparison, match[2]), threshold, final)
+
+    def holds(self, values: Floats) -> Flags:
+        """Return where values of the variable meet the condition."""
+        return cast(Flags, _COMPARE[self.comparison](values, self.threshold))
+
+    def __str__(self) -> str:
+        return f"{self.variable} {self.comparison} {self.threshold:g}"
+
+
+@attrs.frozen
+class Observable:
+    """A scalar function of the state.
+
+    With `weights` it is the quadratic form sum(weights * (state - centre)**2), which anyone who
+    has a state can evaluate. Without them the source must record it.
+    """
+
+    meaning: str
+    weights: tuple[float, ...] | None = None
+    centre: tuple[float, ...] | None = None
+
+    def evaluate(self, states: Floats) -> Floats:
+        """Evaluate the quadratic form on states of shape (snapshot, ...)."""
+        deviation = states.reshape(len(states), len(self.weights or ()))
+        if self.centre is not None:
+            deviation = deviation - np.array(self.centre)
+        return cast(Floats, np.einsum("si,si,i->s", deviation, deviation, np.array(self.weights)))
+
+
+@attrs.frozen(kw_only=True)
+class Flow:
+    """The description of a flow. No step knows more of a flow than this.
+
+    Attributes:
+        title: What to call it in a report.
+        axes: The state's dimensions with their coordinates, such as `{"mode": ("a1", "a2")}`.
+        meanings: For modal data, what each mode stands for.
+        observables: Named scalars of the state.
+        event: The event that counts unless the user names another.
+        symmetries: Generators of the sign changes that map solutions onto solutions, each with
+            +1 or -1 for every entry of the state.
+        duration: How long a trajectory runs by default, in flow units.
+        every: The default time between snapshots.
+    """
+
+    title: str
+    axes: dict[str, tuple[Any, ...]]
+    meanings: tuple[str, ...] = ()
+    observables: dict[str, Observable] = attrs.field(factory=dict)
+    event: Event | None = None
+    symmetries: tuple[tuple[int, ...], ...] = ()
+    duration: float = 1000.0
+    every: float = 1.0
+
+    @classmethod
+    def of(cls, attributes: Mapping[Any, Any]) -> Self:
+        """Read the flow from the attributes of a dataset."""
+        return cattrs.structure(attributes["flow"], cls)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one state."""
+        return tuple(len(values) for values in self.axes.values())
+
+    @property
+    def size(self) -> int:
+        """The number of values in one state."""
+        return math.prod(self.shape)
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        """The names of the modes, or nothing if the state is a field."""
+        return tuple(map(str, self.axes["mode"])) if list(self.axes) == ["mode"] else ()
+
+    def feature_name(self, index: int) -> str:
+        """Name one entry of the flattened state."""
+        if self.modes:
+            return self.modes[index]
+        position = zip(self.axes.items(), np.unravel_index(index, self.shape), strict=True)
+        return " ".join(
+            f"{axis}={values[at]:.4g}" if isinstance(values[at], float) else f"{axis}={values[at]}"
+            for (axis, values), at in position
+        )
+
+    def coordinates(self) -> dict[str, Any]:
+        """Return the xarray coordinates of a state."""
+        coordinates: dict[str, Any] = {axis: list(values) for axis, values in self.axes.items()}
+        if self.meanings:
+            coordinates["meaning"] = ("mode", list(self.meanings))
+        return coordinates

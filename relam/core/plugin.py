@@ -1,0 +1,98 @@
+"""What every plugin has in common: a name, a version and checked settings."""
+
+import hashlib
+import importlib.util
+import inspect
+import uuid
+from abc import ABC
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar, get_type_hints
+
+import attrs
+
+from relam.core.errors import RelamError, unknown
+from relam.core.values import convert
+
+T = TypeVar("T")
+
+
+def setting(default: T, meaning: str) -> T:
+    """Declare a plugin's setting. `relam plugins NAME` shows the default and the meaning."""
+    return attrs.field(default=default, metadata={"meaning": meaning})
+
+
+@attrs.frozen(kw_only=True)
+class Plugin(ABC):  # noqa: B024  (each role adds its own abstract methods)
+    """A frozen attrs class whose fields are its settings. Subclass one of the roles.
+
+    Attributes:
+        name: What users call it. The default is the class's name in lower case.
+        version: Part of every fingerprint, so change it when results change. Without one, any
+            edit to the file that defines the class counts as a change.
+        libraries: Modules that it imports when it runs. Stores record their versions.
+        extra: The optional extra that installs those libraries, if there is one.
+    """
+
+    role: ClassVar[str]
+    name: ClassVar[str]
+    version: ClassVar[str]
+    libraries: ClassVar[tuple[str, ...]] = ()
+    extra: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        # A subclass computes something else, so it must not pass for its parent.
+        cls.name = vars(cls).get("name", cls.__name__.lower())
+        cls.version = vars(cls).get("version", "")
+
+    def __attrs_post_init__(self) -> None:
+        for key, annotation in setting_types(type(self)).items():
+            value = convert(f"The setting {key} of {self.name}", getattr(self, key), annotation)
+            object.__setattr__(self, key, value)
+
+    @classmethod
+    def configure(cls, settings: Mapping[str, object]) -> Self:
+        """Build the plugin from settings as users type them."""
+        known = setting_types(cls)
+        for key in settings.keys() - known.keys():
+            raise unknown(f"{cls.name} setting", key, known)
+        for field in attrs.fields(cls):
+            if field.default is attrs.NOTHING and field.name not in settings:
+                raise RelamError(f"{cls.name} needs a value: add --set {field.name}=VALUE.")
+        return cls(**settings)
+
+    @classmethod
+    def missing_libraries(cls) -> str | None:
+        """Say how to install what the plugin lacks, or return None if it lacks nothing."""
+        missing = [name for name in cls.libraries if importlib.util.find_spec(name) is None]
+        if not missing:
+            return None
+        advice = f"pip install {' '.join(missing)}"
+        if cls.extra:
+            advice = f'pip install ".[{cls.extra}]" in the project\'s folder, or {advice}'
+        return f"{cls.name} needs {' and '.join(missing)}. To install, run {advice}"
+
+    def identity(self) -> dict[str, Any]:
+        """Return all that determines the plugin's results."""
+        return {
+            "plugin": self.name,
+            "plugin_version": self.version or _source_digest(type(self)),
+            "settings": attrs.asdict(self),
+        }
+
+
+@cache
+def setting_types(plugin: type[Plugin]) -> dict[str, Any]:
+    """Return the annotation of each of a plugin's settings."""
+    hints = get_type_hints(plugin, include_extras=True)
+    return {field.name: hints.get(field.name, Any) for field in attrs.fields(plugin)}
+
+
+@cache
+def _source_digest(plugin: type[Plugin]) -> str:
+    try:
+        return hashlib.sha256(Path(inspect.getfile(plugin)).read_bytes()).hexdigest()[:12]
+    except (OSError, TypeError):
+        # Code typed into a notebook cannot be compared, so no earlier result may stand for it.
+        return uuid.uuid4().hex[:12]

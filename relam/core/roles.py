@@ -1,0 +1,213 @@
+"""The five roles that plugins fill. The docstrings here are the contracts.
+
+    FlowSource -> Sampler -> Classifier -> Explainer
+        ^   `---> Surrogate, which once fitted is a flow source again
+
+Times are in flow units. `...` stands for the dimensions of one state. Apart from `fit`, methods
+run on the caller's thread alone and may be called from several threads at once.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import attrs
+
+from relam.core.plugin import Plugin
+
+if TYPE_CHECKING:
+    import numpy as np
+    import xarray as xr
+
+    from relam.core.arrays import Floats, Integers
+    from relam.core.flow import Flow
+    from relam.core.trees import Forest
+
+Parameters = Mapping[str, Any]
+"""What a fitted model is saved as: each value is a NumPy array, bytes, or fit for JSON."""
+
+
+class FlowSource(Plugin):
+    """Produces trajectories of a flow.
+
+    Attributes:
+        batch_size: How many trajectories make a work unit, at most.
+    """
+
+    role = "source"
+    batch_size: ClassVar[int] = 64
+
+    @abstractmethod
+    def describe(self) -> Flow:
+        """Return the flow's labels, observables, default event and symmetries."""
+
+    @abstractmethod
+    def initial_states(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw states of shape (trajectory, ...), with `rng` as the only source of chance."""
+
+    @abstractmethod
+    def simulate(self, initial: Floats, *, every: float, snapshots: int) -> xr.Dataset:
+        """Run from each initial state, which is the first of at most `snapshots` snapshots.
+
+        Return `state(snapshot, ...)` with one trajectory after another, `length(trajectory)`, and
+        any observables over `snapshot`. A NaN or an infinity marks divergence. relam finds events
+        and divergence itself, so stopping at such a snapshot only saves time.
+        """
+
+    def groups(self, trajectories: Integers) -> Integers:
+        """Give related trajectories one number, so that they land in the same split."""
+        return trajectories
+
+    def basis(self) -> xr.DataArray | None:
+        """Return the fields `(mode, component, x, y, z)` that modal amplitudes multiply."""
+        return None
+
+
+class Sampler(Plugin):
+    """Says which moments of a trajectory belong to which class.
+
+    relam then draws each class uniformly from those moments, balances the classes within each
+    split and leaves out diverged trajectories.
+    """
+
+    role = "sampler"
+
+    @property
+    @abstractmethod
+    def lags(self) -> tuple[float, ...]:
+        """How long before a sample's time each of its snapshots lies: oldest first, 0 last."""
+
+    @abstractmethod
+    def spans(self, trajectories: xr.Dataset, horizon: float) -> xr.Dataset:
+        """Return `trajectory`, `first`, `last` and `label` over `span`.
+
+        Every snapshot from time `first` to `last` of the trajectory at that position in the batch
+        is a candidate with that label: 1 if the event follows, else 0. A span whose `last` comes
+        before its `first` is empty.
+        """
+
+
+@attrs.frozen(kw_only=True)
+class FitContext:
+    """What a fit may use besides its data.
+
+    Attributes:
+        seed: The only source of chance, below 2**31.
+        threads: How many threads it may use. The result should not depend on it.
+        device: Where to compute, as torch names it.
+        progress: Call it with the rounds done and their total.
+    """
+
+    seed: int = 0
+    threads: int = 1
+    device: str = "cpu"
+    progress: Callable[[int, int], None] = lambda done, total: None
+
+
+class FittedClassifier(ABC):
+    """The result of fitting a classifier."""
+
+    @abstractmethod
+    def log_odds(self, features: Floats) -> Floats:
+        """Return the log-odds of the event for features of shape (sample, lag, ...)."""
+
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """Return all that `Classifier.restore` needs."""
+
+
+class OffersTrees(Protocol):
+    """The capability "trees" of a fitted classifier."""
+
+    def trees(self) -> Forest:
+        """Return the model in the neutral tree form."""
+
+
+class Classifier(Plugin):
+    """Settings for learning to tell whether the event follows a sample.
+
+    Attributes:
+        offers: Capabilities that explainers may ask for. Each is a method of the fitted model.
+    """
+
+    role = "classifier"
+    offers: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def fit(
+        self, training: xr.Dataset, validation: xr.Dataset, context: FitContext
+    ) -> FittedClassifier:
+        """Learn `label(sample)` from `features(sample, lag, ...)`. `validation` may be empty."""
+
+    @abstractmethod
+    def restore(self, parameters: Parameters) -> FittedClassifier:
+        """Rebuild a fitted model from its parameters."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Attribution:
+    """SHAP values in log-odds. With the base value, each sample's add up to the model's output.
+
+    Attributes:
+        values: Shaped like the features.
+        base_value: The model's expected output.
+        interactions: Shape (sample, feature, feature) over the flattened sample, if asked for.
+    """
+
+    values: Floats
+    base_value: float
+    interactions: Floats | None = None
+
+
+class Explainer(Plugin):
+    """Shares out a classifier's output among its features.
+
+    Attributes:
+        needs: The capability that it asks of a classifier, or None if any will do.
+        gives_interactions: Whether it can compute interaction values.
+        batch_size: How many samples make a work unit.
+    """
+
+    role = "explainer"
+    needs: ClassVar[str | None] = None
+    gives_interactions: ClassVar[bool] = False
+    batch_size: ClassVar[int] = 256
+
+    @abstractmethod
+    def prepare(
+        self, model: FittedClassifier, background: Floats, *, interactions: bool
+    ) -> Callable[[Floats], Attribution]:
+        """Return a function that explains features of shape (sample, lag, ...).
+
+        `background` holds up to 1000 training samples in random order, for methods that need some.
+        """
+
+
+class FittedSurrogate(ABC):
+    """The result of fitting a surrogate: a map from one snapshot to the next."""
+
+    @abstractmethod
+    def rollout(self, initial: Floats, steps: int) -> Floats:
+        """Return states of shape (trajectory, steps + 1, ...), starting with `initial`."""
+
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """Return all that `Surrogate.restore` needs."""
+
+
+class Surrogate(Plugin):
+    """Settings for learning a flow's dynamics from its trajectories."""
+
+    role = "surrogate"
+
+    @abstractmethod
+    def fit(
+        self, training: xr.Dataset, validation: xr.Dataset, context: FitContext
+    ) -> FittedSurrogate:
+        """Learn from trajectories, never pairing snapshots across the join between two."""
+
+    @abstractmethod
+    def restore(self, parameters: Parameters) -> FittedSurrogate:
+        """Rebuild a fitted model from its parameters."""
