@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import attrs
 import cattrs
+import cattrs.errors
 
 from relam.core.errors import RelamError
 
@@ -55,7 +56,7 @@ def convert(name: str, value: object, annotation: Any) -> Any:
     """
     try:
         return _converter.structure(value, annotation)
-    except (ValueError, TypeError, OverflowError, cattrs.CattrsError):
+    except (ValueError, TypeError, OverflowError, cattrs.errors.CattrsError):
         raise RelamError(f"{name} must be {describe(annotation)}, not {value!r}.") from None
 
 
