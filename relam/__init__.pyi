@@ -26,3 +26,11 @@ from .core.values import Limits as Limits
 from .core.values import NonNegative as NonNegative
 from .core.values import Positive as Positive
 from .steps.models import load_model as load_model
+from .core.events import quiet_stretches as quiet_stretches
+from .core.storage import open_store as open_store
+from .core.trajectories import select_trajectories as select_trajectories
+from .steps.explain import explain as explain
+from .steps.sample import sample as sample
+from .steps.sample import sample_horizons as sample_horizons
+from .steps.simulate import simulate as simulate
+from .steps.train import train as train

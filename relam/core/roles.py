@@ -83,9 +83,9 @@ class Sampler(Plugin):
     def spans(self, trajectories: xr.Dataset, horizon: float) -> xr.Dataset:
         """Return `trajectory`, `first`, `last` and `label` over `span`.
 
-        Every snapshot from time `first` to `last` of the trajectory at that position in the batch
-        is a candidate with that label: 1 if the event follows, else 0. A span whose `last` comes
-        before its `first` is empty.
+        Every snapshot from time `first` to `last` of the trajectory with that number is a
+        candidate with that label: 1 if the event follows, else 0. A span whose `last` comes before
+        its `first` is empty. `relam.quiet_stretches` is a good place to start from.
         """
 
 

@@ -65,7 +65,7 @@ def describe(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         limits = (str(mark) for mark in arguments[1:] if isinstance(mark, Limits))
-        return " ".join([describe(arguments[0]), *limits])
+        return " ".join([describe(arguments[0]), *limits]).strip()
     if origin in (Union, UnionType):
         return " or ".join(describe(option) for option in arguments if option is not NoneType)
     if origin is Literal:

@@ -1,0 +1,107 @@
+"""The kinds of result, and the variables that each holds."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from relam.core.errors import RelamError
+
+FORMAT_VERSION = 1
+
+ROW_DIMENSIONS = ("snapshot", "trajectory", "event", "sample")
+"""The dimensions along which results grow, one work unit after another."""
+
+
+class Outcome(IntEnum):
+    """How a trajectory ended."""
+
+    CENSORED = 0
+    RELAMINARISED = 1
+    DIVERGED = 2
+
+
+_SAMPLES = {
+    "features": "the states that a prediction is made from",
+    "label": "1 if the event follows, else 0",
+    "test": "whether the sample is held out for testing",
+    "validation": "whether the sample is held out for choosing settings",
+    "trajectory": "the trajectory that the sample came from",
+    "group": "the group of related samples, which decides the split",
+    "time": "time of the sample's newest snapshot",
+    "next_event": "time of the trajectory's next event, or NaN if none was seen",
+    "class_rate": "share of each class among all candidates, before balancing",
+}
+
+VARIABLES: dict[str, dict[str, str]] = {
+    "trajectories": {
+        "state": "the flow's state, one trajectory after another",
+        "time": "time in flow units",
+        "length": "number of snapshots",
+        "lifetime": "time from the first snapshot to the last",
+        "outcome": "0 censored, 1 relaminarised, 2 diverged",
+        "group": "the group of related trajectories, which decides the split",
+        "event_time": "time of the first snapshot inside the event",
+        "event_end": "time of the last snapshot inside the event",
+        "event_trajectory": "the trajectory in which the event happened",
+    },
+    "samples": _SAMPLES,
+    "model": {},
+    "explanation": _SAMPLES
+    | {
+        "shap": "SHAP value, in log-odds of the event",
+        "base_value": "the model's expected output, in log-odds of the event",
+        "output": "the model's output, in log-odds of the event",
+    },
+    "lifetimes": {"mean_lifetime": "decay time of the survival curve, in flow units"},
+    "scores": {"accuracy": "share of test samples that are classified correctly"},
+}
+"""For each kind, the variables that it must hold and their meanings."""
+
+
+def kind_of(attributes: Any, label: str, allowed: Sequence[str] = ()) -> str:
+    """Return the kind of a result, after checking that relam made it and can use it here."""
+    if attributes.get("format") != "relam":
+        raise RelamError(f"{label} was not made by relam: its attributes do not say what it holds.")
+    version = attributes.get("format_version")
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise RelamError(
+            f"{label} has format version {version}, newer than this relam reads "
+            f"({FORMAT_VERSION}). Upgrade relam."
+        )
+    kind = str(attributes.get("kind"))
+    if allowed and kind not in allowed:
+        raise RelamError(f"{label} is of kind {kind!r}, but this needs {' or '.join(allowed)}.")
+    return kind
+
+
+def check_variables(result: xr.Dataset, label: str) -> None:
+    """Check that a dataset, which its user may have edited, still has its kind's layout."""
+    kind = result.attrs["kind"]
+    if missing := [name for name in VARIABLES.get(kind, ()) if name not in result.variables]:
+        raise RelamError(f"{label} lacks {', '.join(missing)}, which {kind} must hold.")
+    if kind == "trajectories" and int(result["length"].sum()) != result.sizes["snapshot"]:
+        raise RelamError(
+            f"In {label} the lengths do not add up to the number of snapshots. To take some of "
+            "the trajectories, use relam.select_trajectories."
+        )
+
+
+def grows(variable: xr.Variable) -> bool:
+    """Return whether a variable runs along one of the row dimensions."""
+    return bool(variable.dims) and variable.dims[0] in ROW_DIMENSIONS
+
+
+def concatenate(pieces: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Join the pieces of one result along all row dimensions at once."""
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    joined = {
+        name: (variable.dims, np.concatenate([p.variables[name].values for p in pieces]))
+        for name, variable in first.variables.items()
+        if grows(variable)
+    }
+    return first.drop_vars(joined).assign(joined)

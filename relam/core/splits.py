@@ -1,0 +1,50 @@
+"""Training, validation or test, from a hash of the group alone.
+
+No seed, step or horizon enters, so a trajectory that one result tests on is never trained on by
+another.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Integers
+from relam.core.errors import RelamError
+
+
+class Split(IntEnum):
+    """The use that a group's data may be put to."""
+
+    TRAINING = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+def split_of(groups: Integers) -> Integers:
+    """Send a tenth of the groups to test, a tenth to validation and the rest to training."""
+    # Fibonacci hashing spreads consecutive numbers evenly, so even a dozen groups fill all three
+    # splits. Stored results depend on this function: it must never change.
+    hashed = np.asarray(groups).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    tenth = (hashed >> np.uint64(32)) * np.uint64(10) >> np.uint64(32)
+    return np.select([tenth == 4, tenth == 8], [Split.TEST, Split.VALIDATION], Split.TRAINING)
+
+
+def take_split(samples: xr.Dataset, split: Split, limit: int | None = None) -> xr.Dataset:
+    """Load the first `limit` samples of one split, in their stored order."""
+    test, validation = samples["test"].values, samples["validation"].values
+    member = {Split.TEST: test, Split.VALIDATION: validation}.get(split, ~(test | validation))
+    rows = np.flatnonzero(member)[:limit]
+    # Reading one slice and choosing in memory is many times faster than scattered reads.
+    return samples.isel(sample=slice(rows[-1] + 1 if len(rows) else 0)).compute().isel(sample=rows)
+
+
+def require_both_classes(samples: xr.Dataset, split: Split) -> None:
+    """Refuse the samples of a split if there is nothing in them to tell apart."""
+    labels = np.unique(samples["label"].values).tolist()
+    if labels != [0, 1]:
+        found = f"only the class {labels[0]}" if len(labels) == 1 else f"the labels {labels}"
+        raise RelamError(
+            f"The {split.name.lower()} split holds {found if labels else 'no samples'}, but needs "
+            "both classes, 0 and 1. Draw more samples, from more trajectories."
+        )

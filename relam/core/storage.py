@@ -1,0 +1,88 @@
+"""Read and write results as Zarr stores. All of Zarr's quirks are handled here."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec
+from zarr.storage import LocalStore
+
+from relam.core.errors import RelamError
+from relam.core.manifest import MANIFEST, CheckedStore, damaged, read_manifest, write_manifest
+from relam.core.schema import concatenate, grows, kind_of
+
+_CHUNK_BYTES = 4 << 20
+_APPEND_BYTES = 64 << 20
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """Return the attributes of a store that relam wrote, without checking its data."""
+    if not path.exists():
+        raise RelamError(f"{path} does not exist.")
+    try:
+        attributes = dict(json.loads((path / "zarr.json").read_bytes())["attributes"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        if (path / MANIFEST).is_file():
+            raise damaged(path, "zarr.json", "is missing or unreadable") from None
+        raise RelamError(f"{path} is not a store that relam wrote.") from None
+    kind_of(attributes, str(path))
+    return attributes
+
+
+def open_store(path: str | Path) -> xr.Dataset:
+    """Open a result lazily. A damaged or foreign store, or one of a newer format, is refused."""
+    root = Path(path).expanduser()
+    read_attributes(root)
+    store = CheckedStore(LocalStore(root.absolute(), read_only=True), read_manifest(root))
+    result: xr.Dataset = xr.open_zarr(
+        store, consolidated=False, chunks=None, decode_times=False, decode_timedelta=False
+    )
+    return result.drop_encoding()
+
+
+def write_store(path: Path, pieces: Iterable[xr.Dataset]) -> None:
+    """Write a new store from the pieces of a result, holding few of them at a time."""
+    blocks = _gather(pieces)
+    first = next(blocks).drop_encoding()
+    # Zarr has no standard form for NumPy's fixed-width strings.
+    first = first.assign(
+        {name: v.astype(object) for name, v in first.variables.items() if v.dtype.kind in "UT"}
+    )
+    encoding = {name: _encoding(variable) for name, variable in first.variables.items()}
+    first.to_zarr(path, mode="w-", consolidated=False, zarr_format=3, encoding=encoding)
+    for block in blocks:
+        for name, variable in block.variables.items():
+            if grows(variable) and variable.size:
+                zarr.open_array(path / str(name), mode="r+").append(variable.values)
+    write_manifest(path)
+
+
+def _gather(pieces: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
+    """Join small pieces, since each append rewrites the last chunk of every variable."""
+    held: list[xr.Dataset] = []
+    size = 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.nbytes
+        if size >= _APPEND_BYTES:
+            yield concatenate(held)
+            held, size = [], 0
+    if held:
+        yield concatenate(held)
+
+
+def _encoding(variable: xr.Variable) -> dict[str, Any]:
+    if not variable.dims or variable.dtype.kind == "O":
+        return {}
+    rows, *row_shape = variable.shape
+    fitting = _CHUNK_BYTES // max(1, math.prod(row_shape) * variable.dtype.itemsize)
+    expected = max(rows, 16384) if grows(variable) else rows
+    return {
+        "chunks": tuple(max(1, size) for size in (min(fitting, expected), *row_shape)),
+        # Chaotic data hardly compress, so the codec is chosen for speed.
+        "compressors": [BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")],
+    }

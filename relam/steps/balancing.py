@@ -1,0 +1,187 @@
+"""Stream an ensemble's batches into one balanced, shuffled set of samples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import attrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Integers, offsets, ranges
+from relam.core.errors import RelamError
+from relam.core.progress import progress
+from relam.core.provenance import random_stream
+from relam.core.trajectories import with_flow
+from relam.steps.candidates import CELLS, Task
+from relam.steps.ensembles import Ensemble
+from relam.steps.jobs import Job
+from relam.steps.units import run_units
+
+RAREST_EVENT = 1000
+"""Sampling gives up on a flow that yields fewer than one usable event in so many trajectories."""
+
+
+@attrs.define
+class _Tally:
+    """What the units read so far hold."""
+
+    available: list[Integers] = attrs.field(factory=list)
+    total: Integers = attrs.field(factory=lambda: np.zeros(CELLS, dtype=np.int64))
+    events: int = 0
+    events_seen: int = 0
+    trajectories: int = 0
+    diverged: int = 0
+    longest: float = 0.0
+
+    def add(self, part: xr.Dataset) -> None:
+        self.available.append(part["available"].values)
+        self.total += self.available[-1]
+        for name in ("events", "events_seen", "trajectories", "diverged"):
+            setattr(self, name, getattr(self, name) + int(part[name]))
+        self.longest = max(self.longest, float(part["longest"]))
+
+    @property
+    def pairs(self) -> Integers:
+        """How many samples of each class every split can give, once balanced."""
+        pairs: Integers = self.total.min(axis=1)
+        return pairs
+
+    @property
+    def independent_pairs(self) -> int:
+        """The pairs that can be drawn with about one sample to an event."""
+        return min(self.events, int(self.pairs.sum()))
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Collector:
+    """Computes the samples of one job."""
+
+    ensemble: Ensemble
+    task: Task
+    size: int | None
+    seed: int
+
+    def __call__(self, job: Job) -> Iterator[xr.Dataset]:
+        sample_bytes = 8 * len(self.task.sampler.lags) * self.task.flow.size + 64
+        job.require_room(1.5 * (self.size or 0) * sample_bytes, in_memory=True)
+        tally = self._scan(job)
+        samples = self._gather(job, self._allocate(tally))
+        rates = tally.total.sum(axis=0) / tally.total.sum()
+        samples = samples.assign(
+            class_rate=("class_label", rates),
+            trajectories_read=tally.trajectories,
+            trajectories_diverged=tally.diverged,
+        ).assign_coords(lag=list(self.task.sampler.lags), class_label=[0, 1])
+        yield with_flow(samples, self.task.flow, self.ensemble.basis())
+
+    def _draw(self, batch: xr.Dataset, unit: int, quota: Integers | None = None) -> xr.Dataset:
+        rng = random_stream(self.seed, f"candidates at {self.task.horizon}", unit)
+        return self.task.draw(batch, rng, quota)
+
+    def _scan(self, job: Job) -> _Tally:
+        """Read batches until there are enough events, saving candidates for later jobs too."""
+        sharing = self._sharing([job, *job.upcoming])
+
+        def read(unit: int) -> xr.Dataset:
+            if unit not in job.parts:
+                batch = self.ensemble.batch(unit)
+                for other, collector in sharing:
+                    if unit not in other.parts:
+                        other.parts[unit] = collector._draw(batch, unit)
+            return job.parts[unit]
+
+        tally, wanted = _Tally(), ((self.size or 0) + 1) // 2
+        parts = run_units(read, self.ensemble.units(), job.workers)
+        with progress("Sampling") as report, closing(parts):
+            for part in parts:
+                tally.add(part)
+                if not self.ensemble.is_endless:
+                    report(len(tally.available), self.ensemble.batches or 0)
+                    continue
+                report(min(2 * tally.independent_pairs, 2 * wanted), 2 * wanted)
+                if tally.independent_pairs >= wanted:
+                    break
+                if tally.trajectories >= RAREST_EVENT * (tally.independent_pairs + 1):
+                    raise self._shortage(tally)
+        return tally
+
+    def _sharing(self, jobs: Sequence[Job]) -> list[tuple[Job, "Collector"]]:
+        return [
+            (job, job.compute)
+            for job in jobs
+            if isinstance(job.compute, Collector)
+            and job.compute.ensemble.fingerprint == self.ensemble.fingerprint
+            and not job.is_finished()
+        ]
+
+    def _allocate(self, tally: _Tally) -> Integers:
+        """Decide how many samples each unit gives to each cell, as a uniform draw would."""
+        size = self.size or 2 * tally.independent_pairs
+        if not 0 < size <= 2 * tally.pairs.sum():
+            raise self._shortage(tally)
+        rng = random_stream(self.seed, f"allocation at {self.task.horizon}")
+        pairs = _share_out((size + 1) // 2, tally.pairs, rng)
+        wanted = np.column_stack([pairs, pairs])
+        wanted[pairs.argmax(), 1] -= size % 2
+        available = np.array(tally.available)
+        shares = [_share_out(wanted[c], available[:, *c], rng) for c in np.ndindex(CELLS)]
+        return np.column_stack(shares).reshape(-1, *CELLS)
+
+    def _gather(self, job: Job, shares: Integers) -> xr.Dataset:
+        sizes = shares.sum(axis=(1, 2))
+        order = random_stream(self.seed, f"order at {self.task.horizon}").permutation(sizes.sum())
+        places = np.split(order, np.cumsum(sizes)[:-1])
+
+        def take(unit: int) -> dict[str, xr.Variable]:
+            part = job.parts[unit]
+            if (shares[unit] > part["kept"].values).any():
+                part = self._draw(self.ensemble.batch(unit), unit, shares[unit])
+            rows = ranges(offsets(part["kept"].values.ravel()), shares[unit].ravel())
+            return {str(name): v[rows] for name, v in part.variables.items() if "sample" in v.dims}
+
+        columns: dict[str, xr.Variable] = {}
+        taken = run_units(take, range(len(shares)), job.workers)
+        for place, piece in zip(places, taken, strict=True):
+            for name, values in piece.items():
+                if name not in columns:
+                    whole = np.empty((len(order), *values.shape[1:]), values.dtype)
+                    columns[name] = xr.Variable(values.dims, whole)
+                columns[name].values[place] = values.values
+        return xr.Dataset(columns)
+
+    def _shortage(self, tally: _Tally) -> RelamError:
+        seen = f"{tally.trajectories:,} trajectories"
+        if tally.diverged:
+            seen += f", of which {tally.diverged:,} diverged,"
+        if 2 * tally.diverged > tally.trajectories:
+            return RelamError(f"{seen} give too few samples. Use a smaller time step.")
+        if not tally.events_seen:
+            return RelamError(
+                f"{seen} hold no event in up to {tally.longest:g} time units: the flow never "
+                "relaminarised, or never met the condition. Use a longer --duration, a lower "
+                "Reynolds number or another --event."
+            )
+        if not tally.pairs.sum():
+            lacking = 1 if not tally.events else 0
+            return RelamError(
+                f"{seen} give no sample of class {lacking} at the horizon {self.task.horizon:g}. "
+                f"They hold {tally.events_seen:,} events, and the longest lasts "
+                f"{tally.longest:g} time units, which must cover the transient, the history, the "
+                "horizon and the margin. Shorten those, or use longer trajectories."
+            )
+        if self.ensemble.is_endless:
+            return RelamError(
+                f"{seen} gave only {tally.independent_pairs:,} usable events, under one in "
+                f"{RAREST_EVENT:,}. Use a longer --duration or a shorter --horizon."
+            )
+        return RelamError(
+            f"{seen} give at most {2 * tally.pairs.sum():,} balanced samples at the horizon "
+            f"{self.task.horizon:g}, not {self.size:,}. Lower -n, leave it out, or simulate more."
+        )
+
+
+def _share_out(count: int, sizes: Integers, rng: np.random.Generator) -> Integers:
+    """Draw `count` items from heaps of these sizes, and return how many came from each."""
+    # Generator.multivariate_hypergeometric does this, but only up to 1e9 items.
+    picks = rng.choice(sizes.sum(), size=count, replace=False, shuffle=False)
+    return np.bincount(np.searchsorted(np.cumsum(sizes), picks, "right"), minlength=len(sizes))

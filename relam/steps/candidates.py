@@ -1,0 +1,147 @@
+"""Draw candidate samples from one batch of trajectories.
+
+A cell is one class within one split. A unit counts the moments in each cell and keeps a uniform
+draw of them in random order, so that any leading part of the draw is uniform too.
+"""
+
+import attrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Floats, Integers, offsets, ranges
+from relam.core.flow import Flow
+from relam.core.roles import Sampler
+from relam.core.schema import Outcome
+from relam.core.splits import Split, split_of
+from relam.core.trajectories import TIME_TOLERANCE, observe, positions, start_times, whole_steps
+
+CELLS = (len(Split), 2)
+_SPARE_CANDIDATES = 32
+
+
+@attrs.frozen(kw_only=True)
+class _Spans:
+    """Runs of snapshots, from `first` to `last` counted within the trajectory at `position`."""
+
+    position: Integers
+    first: Integers
+    last: Integers
+    label: Integers
+    group: Integers
+
+    def __getitem__(self, which: Integers) -> "_Spans":
+        return _Spans(**{k: v[which] for k, v in attrs.asdict(self, recurse=False).items()})
+
+    @property
+    def length(self) -> Integers:
+        return self.last - self.first + 1
+
+
+@attrs.frozen(kw_only=True)
+class Task:
+    """What to predict from what: a sampler at one horizon, on snapshots `every` apart."""
+
+    sampler: Sampler
+    flow: Flow
+    horizon: float
+    every: float
+    block: float | None
+
+    @property
+    def lag_steps(self) -> Integers:
+        """How many snapshots before a sample's time each of its states lies."""
+        lags = reversed(self.sampler.lags)
+        return np.array([whole_steps("spacing", lag, self.every) for lag in lags][::-1])
+
+    def draw(
+        self, batch: xr.Dataset, rng: np.random.Generator, quota: Integers | None = None
+    ) -> xr.Dataset:
+        """Return a unit's candidates, at most `quota` for each cell, and its counts."""
+        spans = self._spans(batch)
+        split = split_of(spans.group)
+        cell = np.ravel_multi_index((split, spans.label), CELLS)
+        if quota is None:
+            # About twice the number of events, which nearly always covers the unit's share.
+            quota = np.repeat(np.bincount(split, minlength=len(Split)) + _SPARE_CANDIDATES, 2)
+        available, chosen, steps = [], [], []
+        for index, most in enumerate(quota.ravel()):
+            (members,) = np.nonzero(cell == index)
+            lengths = spans.length[members]
+            available.append(lengths.sum())
+            picks = rng.choice(available[-1], size=min(most, available[-1]), replace=False)
+            within = np.searchsorted(np.cumsum(lengths), picks, side="right")
+            chosen.append(members[within])
+            steps.append(spans.first[members[within]] + picks - offsets(lengths)[within])
+        rows = np.concatenate(chosen)
+        return self._samples(batch, spans[rows], np.concatenate(steps)).assign(
+            available=(("split", "class_label"), np.reshape(available, CELLS)),
+            kept=(("split", "class_label"), np.reshape([len(c) for c in chosen], CELLS)),
+            events=int(spans.label.sum()),
+            trajectories=batch.sizes["trajectory"],
+            diverged=int((batch["outcome"].values == Outcome.DIVERGED).sum()),
+            events_seen=batch.sizes["event"],
+            longest=batch["lifetime"].values.max(),
+        )
+
+    def _spans(self, batch: xr.Dataset) -> _Spans:
+        given = self.sampler.spans(batch, self.horizon)
+        position = positions(batch, given["trajectory"].values)
+        origin = start_times(batch)[position]
+        first = np.ceil((given["first"].values - origin) / self.every - TIME_TOLERANCE)
+        last = np.floor((given["last"].values - origin) / self.every + TIME_TOLERANCE)
+        spans = _Spans(
+            position=position,
+            # Whatever a sampler says, no sample may reach into a neighbouring trajectory.
+            first=np.maximum(first, self.lag_steps[0]).astype(np.int64),
+            last=np.minimum(last, batch["length"].values[position] - 1).astype(np.int64),
+            label=given["label"].values.astype(np.int8),
+            group=batch["group"].values[position].astype(np.int64),
+        )
+        sound = batch["outcome"].values[position] != Outcome.DIVERGED
+        spans = spans[np.flatnonzero(sound & (spans.length > 0))]
+        return spans if self.block is None else self._cut_into_blocks(spans, self.block)
+
+    def _cut_into_blocks(self, spans: _Spans, block: float) -> _Spans:
+        """Make each block of time a group, without samples whose history or horizon leaves it."""
+        size = whole_steps("block", block, self.every)
+        ahead = whole_steps("horizon", self.horizon, self.every)
+        blocks = spans.last // size - spans.first // size + 1
+        number = ranges(spans.first // size, blocks)
+        spans = spans[np.repeat(np.arange(len(blocks)), blocks)]
+        spans = attrs.evolve(
+            spans,
+            first=np.maximum(spans.first, number * size + self.lag_steps[0]),
+            last=np.minimum(spans.last, (number + 1) * size - 1 - ahead),
+            group=(spans.group << 32) + number,
+        )
+        return spans[np.flatnonzero(spans.length > 0)]
+
+    def _samples(self, batch: xr.Dataset, spans: _Spans, steps: Integers) -> xr.Dataset:
+        starts = offsets(batch["length"].values)
+        snapshot = starts[spans.position] + steps
+        now = batch.isel(snapshot=snapshot)
+        split = split_of(spans.group)
+        columns = {
+            "label": spans.label,
+            "test": split == Split.TEST,
+            "validation": split == Split.VALIDATION,
+            "trajectory": batch["trajectory"].values[spans.position],
+            "group": spans.group,
+            "time": now["time"].values,
+            "next_event": self._next_event(batch, spans.position, snapshot),
+        } | {name: observe(now, self.flow, name) for name in self.flow.observables}
+        features = batch["state"].values[snapshot[:, None] - self.lag_steps]
+        return xr.Dataset(
+            {"features": (("sample", "lag", *self.flow.axes), features)}
+            | {name: ("sample", values) for name, values in columns.items()}
+        )
+
+    def _next_event(self, batch: xr.Dataset, position: Integers, snapshot: Integers) -> Floats:
+        owner = positions(batch, batch["event_trajectory"].values)
+        time = batch["event_time"].values
+        steps = np.rint((time - start_times(batch)[owner]) / self.every)
+        following = np.searchsorted(
+            offsets(batch["length"].values)[owner] + steps, snapshot, "right"
+        )
+        same_trajectory = np.append(owner, -1)[following] == position
+        return np.where(same_trajectory, np.append(time, np.nan)[following], np.nan)

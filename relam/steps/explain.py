@@ -1,0 +1,166 @@
+"""Explain a classifier's predictions by SHAP values."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Literal, cast
+
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Floats
+from relam.core.errors import RelamError
+from relam.core.registry import choose, configure, registry
+from relam.core.roles import Attribution, Classifier, Explainer
+from relam.core.splits import Split, take_split
+from relam.core.values import Count, convert
+from relam.steps.jobs import Execution, Job, Output, Settings, step
+from relam.steps.models import Model, check_compatible, load_model, plugin_of
+from relam.steps.results import Data, as_result
+
+ADDITIVITY_TOLERANCE = 1e-3
+"""How far SHAP values may miss the model's output, relative to the size of that output."""
+
+HeldOut = Literal["test", "validation"]
+
+
+@step
+def explain(
+    model: Data,
+    samples: Data,
+    *,
+    using: str | Explainer | None = None,
+    interactions: bool = False,
+    n: Count | None = None,
+    split: HeldOut = "test",
+    settings: Settings = None,
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Compute SHAP values, in log-odds of the event, for the test samples in their order.
+
+    Args:
+        model: A trained classifier.
+        samples: Samples with the features that it was trained on.
+        using: The explainer. The default is the one that suits the classifier.
+        interactions: Whether to compute interaction values too.
+        n: Explain at most the first n. The samples are shuffled, so these are a fair draw.
+        split: "validation" explains that split instead, for choices that the test must not see.
+        settings: The explainer's settings.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        An explanation.
+    """
+    trained, source = as_result(model, "model"), as_result(samples, "samples")
+    explainer = explainer_for(plugin_of(trained, Classifier), using, settings)
+    check_compatible(trained, source)
+    which = Split[convert("split", split, HeldOut).upper()]
+    if interactions and not explainer.gives_interactions:
+        raise RelamError(f"{explainer.name} cannot compute interaction values.")
+
+    def compute(job: Job) -> Iterator[xr.Dataset]:
+        chosen = take_split(source.open(), which, n)
+        if not (count := chosen.sizes["sample"]):
+            raise RelamError(f"{source.label} has no {split} samples. Draw more samples.")
+        loaded = load_model(trained)
+        features = loaded.read(chosen["features"])
+        job.require_room(4 * count * features[0].size ** (2 if interactions else 1))
+        attribute = attributor(loaded, explainer, interactions=interactions)
+        size = explainer.batch_size
+        parts = job.in_units(
+            "Explaining",
+            lambda unit: attribute(features[unit * size : (unit + 1) * size]),
+            math.ceil(count / size),
+        )
+        names = feature_labels(loaded) if interactions else []
+        labels = {"feature": names, "other_feature": names} if interactions else {}
+        for unit, part in enumerate(parts):
+            rows = chosen.isel(sample=slice(unit * size, (unit + 1) * size))
+            yield rows.assign(part.variables).assign_coords(labels)
+
+    return Job(
+        "explanation",
+        compute,
+        Execution(output, overwrite, workers),
+        plugins=[explainer],
+        inputs={"model": trained, "samples": source},
+        recipe=source.inherited("source", "horizon", "lags")
+        | {"classifier": trained.attributes["plugin"], "units": "log-odds"}
+        | {"interactions": interactions, "n": n, "split": split},
+    )
+
+
+def explainer_for(
+    classifier: Classifier, using: str | Explainer | None, settings: Settings
+) -> Explainer:
+    """Return the chosen explainer if it can explain the classifier, or else one that can."""
+    able = [
+        name
+        for name, explainer in registry().of_role(Explainer).items()
+        if explainer.needs is None or explainer.needs in classifier.offers
+    ]
+    # One that looks inside the model is faster than one that can only call it.
+    able.sort(key=lambda name: registry().of_role(Explainer)[name].needs is None)
+    if using is None and not able:
+        raise RelamError(f"No installed explainer can explain {classifier.name}.")
+    (explainer,) = cast(list[Explainer], configure([choose(using or able[0], Explainer)], settings))
+    if explainer.needs not in (None, *classifier.offers):
+        raise RelamError(
+            f"{explainer.name} needs a model's {explainer.needs}, which {classifier.name} does not "
+            f"offer. Explainers that suit it: {', '.join(able) or 'none'}."
+        )
+    return explainer
+
+
+def attributor(
+    model: Model, explainer: Explainer, *, interactions: bool = False
+) -> Callable[[Floats], xr.Dataset]:
+    """Return a function from features to `shap`, `output` and `base_value`, checked to add up."""
+    view = model.view
+    prepared = explainer.prepare(
+        model.fitted, view.apply(model.background), interactions=interactions
+    )
+    # Features that the model never sees keep a SHAP value of zero.
+    seen = np.array(view.columns(len(model.lags), model.flow))
+
+    def attribute(features: Floats) -> xr.Dataset:
+        count, width = len(features), features[0].size
+        attribution, output = prepared(view.apply(features)), model.log_odds(features)
+        _check_additivity(explainer, attribution, output)
+        shap = np.zeros((count, width), attribution.values.dtype)
+        shap[:, seen] = attribution.values.reshape(count, -1)
+        result = xr.Dataset(
+            {
+                "shap": (("sample", "lag", *model.flow.axes), shap.reshape(features.shape)),
+                "output": ("sample", output),
+                "base_value": float(attribution.base_value),
+            }
+        )
+        if attribution.interactions is not None:
+            pairs = np.zeros((count, width, width), attribution.interactions.dtype)
+            pairs[:, seen[:, None], seen] = attribution.interactions
+            result["interactions"] = (("sample", "feature", "other_feature"), pairs)
+        return result
+
+    return attribute
+
+
+def _check_additivity(explainer: Explainer, attribution: Attribution, output: Floats) -> None:
+    values = attribution.values.reshape(len(output), -1)
+    gap = np.abs(values.sum(axis=1, dtype=float) + attribution.base_value - output).max()
+    # A single sample's output may lie at the base value, so its SHAP values count as size too.
+    size = max(np.abs(output - attribution.base_value).max(), np.abs(values).max())
+    if not gap <= ADDITIVITY_TOLERANCE * size + 1e-6 * np.abs(output).max():
+        raise RelamError(
+            f"{explainer.name} cannot explain this model: its SHAP values miss the output by "
+            f"{gap:.3g}, where the output varies by {size:.3g}."
+        )
+
+
+def feature_labels(model: Model) -> list[str]:
+    """Name each entry of the flattened sample."""
+    names = [model.flow.feature_name(index) for index in range(model.flow.size)]
+    return [f"{name} at lag {lag:g}" if lag else name for lag in model.lags for name in names]

@@ -1,0 +1,181 @@
+"""Save fitted models as plain arrays, and have their registered plugins rebuild them."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+import attrs
+import cattrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Floats, Integers
+from relam.core.errors import RelamError
+from relam.core.flow import Flow
+from relam.core.registry import registry
+from relam.core.roles import Classifier, FittedClassifier, FittedSurrogate, Parameters, Surrogate
+from relam.core.trajectories import whole_steps
+from relam.steps.results import Data, Result, as_result
+from relam.steps.views import View
+
+Learner = TypeVar("Learner", Classifier, Surrogate)
+
+_PREFIX = "parameter_"
+
+
+def pack(parameters: Parameters, prefix: str = _PREFIX) -> xr.Dataset:
+    """Turn arrays, bytes and JSON values into the variables of a model store."""
+    variables = {}
+    for key, value in parameters.items():
+        form = {np.ndarray: "array", bytes: "bytes", bytearray: "bytes"}.get(type(value), "json")
+        if form != "array":
+            content = json.dumps(value).encode() if form == "json" else value
+            value = np.frombuffer(content, dtype=np.uint8)
+        dimensions = [f"{prefix}{key}_{axis}" for axis in range(value.ndim)]
+        variables[prefix + key] = xr.Variable(dimensions, value, {"stored_as": form})
+    return xr.Dataset(variables)
+
+
+def unpack(model: xr.Dataset, prefix: str = _PREFIX) -> dict[str, Any]:
+    """Undo `pack`."""
+    readers = {"array": np.array, "bytes": bytes, "json": lambda a: json.loads(bytes(a))}
+    return {
+        str(name).removeprefix(prefix): readers[variable.attrs["stored_as"]](variable.values)
+        for name, variable in model.data_vars.items()
+        if str(name).startswith(prefix)
+    }
+
+
+def plugin_of(model: Result, role: type[Learner]) -> Learner:
+    """Return the plugin that fitted a model, with the settings that it had."""
+    name, found = model.attributes["plugin"], model.attributes["role"]
+    if found != role.role:
+        raise RelamError(f"{model.label} holds a {found}, but this needs a {role.role}.")
+    if name not in registry().plugins:
+        raise RelamError(
+            f"{model.label} was fitted by the plugin {name!r}, which is not loaded. Install it, or "
+            "give its file with --plugin."
+        )
+    return registry().find(name, role).configure(model.attributes["settings"])
+
+
+def check_compatible(model: Result, data: Result) -> None:
+    """Refuse data whose features are not the ones that the model was trained on."""
+    expected = _describe_input(model.flow, model.attributes["lags"])
+    found = _describe_input(data.flow, data.attributes.get("lags", model.attributes["lags"]))
+    if expected != found or model.flow.axes != data.flow.axes:
+        detail = found if found != expected else "the same sizes with other coordinates"
+        raise RelamError(f"{model.label} expects {expected}, but {data.label} has {detail}.")
+
+
+def _describe_input(flow: Flow, lags: list[float]) -> str:
+    sizes = " × ".join(f"{len(values)} {axis}" for axis, values in flow.axes.items())
+    state = f"the features {', '.join(flow.modes)}" if 0 < len(flow.modes) <= 20 else sizes
+    return f"{state} at the lags {', '.join(f'{lag:g}' for lag in lags)}"
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Model:
+    """A trained classifier, ready to predict.
+
+    Attributes:
+        fitted: The plugin's own model.
+        view: What it sees of a sample.
+        flow: The flow that it was trained on.
+        lags: How long before a prediction's time each of its states lies.
+        background: Some training samples, for explainers that compare with them.
+        attributes: The attributes of its store.
+    """
+
+    fitted: FittedClassifier
+    view: View
+    flow: Flow
+    lags: tuple[float, ...]
+    background: Floats
+    attributes: Mapping[str, Any]
+
+    def read(self, features: Floats | xr.DataArray) -> Floats:
+        """Check features of shape (sample, lag, ...). With one lag, that axis may be left out."""
+        expected = _describe_input(self.flow, list(self.lags))
+        if isinstance(features, xr.DataArray):
+            named = {"lag": self.lags, **self.flow.axes}
+            for axis in named.keys() & features.coords.keys() & set(features.dims):
+                if tuple(features[axis].values.tolist()) != named[str(axis)]:
+                    raise RelamError(
+                        f"The model expects {expected}, but was given the {axis} values "
+                        f"{features[axis].values.tolist()}."
+                    )
+            if set(features.dims) >= named.keys():
+                features = features.transpose(..., *named)
+        array = np.asarray(features)
+        if array.shape[1:] == self.flow.shape and len(self.lags) == 1:
+            array = array[:, None]
+        if array.shape[1:] != (shape := (len(self.lags), *self.flow.shape)):
+            raise RelamError(
+                f"The model expects {expected}: the shape (samples, {', '.join(map(str, shape))}), "
+                f"not {np.shape(features)}."
+            )
+        return array
+
+    def log_odds(self, features: Floats | xr.DataArray) -> Floats:
+        """Return the log-odds of the event, for classes as balanced as they were in training."""
+        return self.fitted.log_odds(self.view.apply(self.read(features)))
+
+
+def load_model(model: Data) -> Model:
+    """Rebuild a trained classifier from its store or dataset."""
+    result = as_result(model, "model")
+    plugin, stored = plugin_of(result, Classifier), result.open()
+    own = unpack(stored, prefix="input_")
+    return Model(
+        fitted=plugin.restore(unpack(stored)),
+        view=cattrs.structure(own["view"], View),
+        flow=result.flow,
+        lags=tuple(result.attributes["lags"]),
+        background=own["background"],
+        attributes=result.attributes,
+    )
+
+
+class SurrogateSource:
+    """A fitted surrogate in the part of a flow source."""
+
+    batch_size = 256
+
+    def __init__(self, model: Result, every: float | None) -> None:
+        self._model, self._plugin = model, plugin_of(model, Surrogate)
+        self._step = model.attributes["every"]
+        whole_steps("time between snapshots", every or 0, self._step)
+
+    @cached_property
+    def _fitted(self) -> FittedSurrogate:
+        return self._plugin.restore(unpack(self._model.open()))
+
+    @cached_property
+    def _starts(self) -> Floats:
+        starts: Floats = unpack(self._model.open(), prefix="input_")["starts"]
+        return starts
+
+    def identity(self) -> dict[str, Any]:
+        return self._plugin.identity()
+
+    def describe(self) -> Flow:
+        flow = self._model.flow
+        known = {name: o for name, o in flow.observables.items() if o.weights is not None}
+        return attrs.evolve(flow, observables=known, every=self._step)
+
+    def initial_states(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.choice(self._starts, size=count)
+
+    def simulate(self, initial: Floats, *, every: float, snapshots: int) -> xr.Dataset:
+        stride = round(every / self._step)
+        states = self._fitted.rollout(initial, (snapshots - 1) * stride)[:, ::stride]
+        state = (("snapshot", *self._model.flow.axes), np.concatenate(states))
+        return xr.Dataset({"state": state, "length": ("trajectory", [snapshots] * len(initial))})
+
+    def groups(self, trajectories: Integers) -> Integers:
+        return trajectories
+
+    def basis(self) -> xr.DataArray | None:
+        return self._model.open().get("basis")

@@ -1,0 +1,127 @@
+"""Turn trajectories into labelled samples."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, cast
+
+import xarray as xr
+
+from relam.core.errors import RelamError
+from relam.core.events import EventChoice
+from relam.core.registry import choose
+from relam.core.roles import Sampler
+from relam.core.trajectories import whole_steps
+from relam.core.values import Count, Positive, Seed, convert
+from relam.steps.balancing import Collector
+from relam.steps.candidates import Task
+from relam.steps.ensembles import Source, open_ensemble
+from relam.steps.jobs import Execution, Job, Output, Settings, run_together, step
+
+
+@step
+def sample(
+    source: Source,
+    *,
+    horizon: Positive,
+    n: Count | None = None,
+    using: str | Sampler = "transition",
+    duration: Positive | None = None,
+    every: Positive | None = None,
+    event: EventChoice | None = None,
+    final: bool = False,
+    block: Positive | None = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Draw balanced samples for predicting the event one horizon ahead.
+
+    A flow source runs for as long as it takes to see n/2 events, and no trajectory is kept.
+
+    Args:
+        source: A flow source, stored trajectories or a fitted surrogate.
+        horizon: How far ahead to predict, in flow units.
+        n: How many samples in all three splits. Stored trajectories give two an event by default.
+        using: The sampler.
+        duration: The longest that a trajectory may run. The flow has a default.
+        every: The time between snapshots. The flow has a default.
+        event: What to predict instead of the flow's own event: a condition such as "k > 0.1", or
+            times by trajectory number.
+        final: Whether that event ends a trajectory instead of recurring.
+        block: For a few long records: split by blocks of this duration, not by trajectory.
+        settings: The settings of the source and the sampler.
+        seed: Decides the initial states and the draw, but not the split.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        Samples.
+
+    >>> sample("nmm", horizon=300, n=100)["features"].shape
+    (100, 1, 9)
+    """
+    ensemble, (configured,) = open_ensemble(
+        source,
+        others=[choose(using, Sampler)],
+        settings=settings,
+        size=None,
+        duration=duration,
+        every=every,
+        event=event,
+        final=final,
+        seed=seed,
+    )
+    sampler = cast(Sampler, configured)
+    recipe = ensemble.recipe()
+    if recipe["event"] is None:
+        raise RelamError('This flow has no event of its own. Give one, such as --event "k > 0.1".')
+    if n is None and ensemble.is_endless:
+        raise RelamError("Say how many samples to draw with -n.")
+    if n == 1:
+        raise RelamError("n must be at least 2: one sample of each class.")
+    task = Task(
+        sampler=sampler, flow=ensemble.flow, horizon=horizon, every=ensemble.every, block=block
+    )
+    _check_times(task, ensemble.duration)
+    return Job(
+        "samples",
+        Collector(ensemble=ensemble, task=task, size=n, seed=seed),
+        Execution(output, overwrite, workers),
+        plugins=[sampler, *ensemble.plugins],
+        inputs=ensemble.inputs,
+        recipe=recipe
+        | {"horizon": horizon, "lags": sampler.lags, "n": n, "block": block, "seed": seed},
+    )
+
+
+def _check_times(task: Task, duration: float) -> None:
+    history = task.lag_steps[0] * task.every
+    for name, limit in {"any trajectory": duration, "a block": task.block}.items():
+        if limit is not None and task.horizon + history >= limit:
+            with_history = f" with {history:g} of history" if history else ""
+            raise RelamError(
+                f"The horizon {task.horizon:g}{with_history} is too long for {name}, which lasts "
+                f"at most {limit:g}. Shorten the one or lengthen the other."
+            )
+    whole_steps("horizon", task.horizon, task.every)
+    whole_steps("block", task.block or 0, task.every)
+
+
+def sample_horizons(
+    source: Source, *, horizons: Iterable[float], output: Output = None, **options: Any
+) -> dict[float, xr.Dataset]:
+    """Sample at several horizons in one pass over the trajectories.
+
+    Each result is what `sample`, whose other options apply, gives for that horizon alone. `output`
+    is a folder, which gets a store such as `horizon-300.zarr` for each.
+    """
+    plan = functools.partial(sample.plan, source, **options)
+    jobs = {
+        horizon: plan(horizon=horizon, output=output and Path(output, f"horizon-{horizon:g}.zarr"))
+        for horizon in convert("horizons", horizons, tuple[Positive, ...])
+    }
+    return dict(zip(jobs, run_together(list(jobs.values())), strict=True))

@@ -1,0 +1,88 @@
+"""Run an ensemble and keep its trajectories."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from relam.core.errors import RelamError
+from relam.core.events import EventChoice
+from relam.core.trajectories import observe, with_flow
+from relam.core.values import Count, Positive, Seed
+from relam.steps.ensembles import Source, open_ensemble
+from relam.steps.initial import Initial
+from relam.steps.jobs import Execution, Job, Output, Settings, step
+
+
+@step
+def simulate(
+    source: Source,
+    *,
+    n: Count | None = None,
+    duration: Positive | None = None,
+    every: Positive | None = None,
+    initial: Initial | None = None,
+    event: EventChoice | None = None,
+    final: bool = False,
+    settings: Settings = None,
+    seed: Seed = 0,
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Run trajectories until they relaminarise, diverge or run out of time.
+
+    Args:
+        source: A flow source, a fitted surrogate, or stored trajectories to mark anew.
+        n: How many trajectories. With `initial` or stored ones, the default is all of them.
+        duration: The longest that one may run, in flow units. The flow has a default.
+        every: The time between snapshots. The flow has a default.
+        initial: States to start from, in place of the source's random ones.
+        event: Lists other events than the flow's own: a condition such as "k > 0.1", or times by
+            trajectory number.
+        final: Whether that event ends a trajectory instead of recurring.
+        settings: The source's settings.
+        seed: Decides the initial states.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        Trajectories.
+
+    >>> simulate("nmm", n=3, duration=10, every=5)["time"].values
+    array([ 0.,  5., 10.,  0.,  5., 10.,  0.,  5., 10.])
+    """
+    ensemble, _ = open_ensemble(
+        source,
+        settings=settings,
+        size=n,
+        duration=duration,
+        every=every,
+        initial=initial,
+        event=event,
+        final=final,
+        seed=seed,
+    )
+    if ensemble.is_endless:
+        raise RelamError("Say how many trajectories to run with -n, or give --initial.")
+    flow = ensemble.flow
+
+    def run_batch(unit: int) -> xr.Dataset:
+        batch = ensemble.batch(unit)
+        return batch.assign(
+            {name: ("snapshot", observe(batch, flow, name)) for name in flow.observables}
+        )
+
+    def compute(job: Job) -> Iterator[xr.Dataset]:
+        basis = ensemble.basis()
+        for batch in job.in_units("Simulating", run_batch, ensemble.batches or 0):
+            yield with_flow(batch, flow, basis)
+
+    return Job(
+        "trajectories",
+        compute,
+        Execution(output, overwrite, workers),
+        plugins=ensemble.plugins,
+        inputs=ensemble.inputs,
+        recipe=ensemble.recipe(),
+    )
