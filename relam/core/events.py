@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Flags, offsets
+from relam.core.arrays import Flags, Floats, Integers, offsets
 from relam.core.errors import RelamError
 from relam.core.flow import Event, Flow
 from relam.core.schema import Outcome
@@ -104,6 +104,16 @@ def _inside_event(trajectories: xr.Dataset, flow: Flow, event: Event | EventTime
                 )
             inside[start + step] = True
     return inside
+
+
+def next_events(trajectories: xr.Dataset, snapshots: Integers) -> Floats:
+    """Return the time of the next event after each snapshot, or NaN if its trajectory has none."""
+    starts, time = offsets(trajectories["length"].values), trajectories["event_time"].values
+    owner = positions(trajectories, trajectories["event_trajectory"].values)
+    steps = np.rint((time - start_times(trajectories)[owner]) / trajectories.attrs["every"])
+    following = np.searchsorted(starts[owner] + steps, snapshots, side="right")
+    same = np.append(owner, -1)[following] == np.searchsorted(starts, snapshots, side="right") - 1
+    return np.where(same, np.append(time, np.nan)[following], np.nan)
 
 
 def quiet_stretches(trajectories: xr.Dataset) -> xr.Dataset:

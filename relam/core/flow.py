@@ -1,8 +1,9 @@
 """What a flow knows about itself, as plain data that travels with every result."""
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
 import attrs
@@ -114,15 +115,11 @@ class Flow:
         """The names of the modes, or nothing if the state is a field."""
         return tuple(map(str, self.axes["mode"])) if list(self.axes) == ["mode"] else ()
 
-    def feature_name(self, index: int) -> str:
-        """Name one entry of the flattened state."""
-        if self.modes:
-            return self.modes[index]
-        position = zip(self.axes.items(), np.unravel_index(index, self.shape), strict=True)
-        return " ".join(
-            f"{axis}={values[at]:.4g}" if isinstance(values[at], float) else f"{axis}={values[at]}"
-            for (axis, values), at in position
-        )
+    def feature_names(self, lags: Sequence[float] = (0,)) -> list[str]:
+        """Name each entry of a flattened sample with these lags."""
+        labels = [[label(axis, value) for value in values] for axis, values in self.axes.items()]
+        names = [" ".join(position) for position in itertools.product(*labels)]
+        return [f"{name} at lag {lag:g}" if lag else name for lag in lags for name in names]
 
     def coordinates(self) -> dict[str, Any]:
         """Return the xarray coordinates of a state."""
@@ -130,3 +127,9 @@ class Flow:
         if self.meanings:
             coordinates["meaning"] = ("mode", list(self.meanings))
         return coordinates
+
+
+def label(axis: str, value: object) -> str:
+    """Name a position along one axis. A mode's name needs no prefix."""
+    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    return text if axis == "mode" else f"{axis}={text}"

@@ -63,10 +63,15 @@ def is_finished(output: Path, fingerprint: str) -> bool:
         return False
 
 
-def check_replaceable(output: Path, *, overwrite: bool) -> None:
-    """Refuse an existing path, unless relam wrote all of it and may replace it."""
+def check_not_in_store(output: Path) -> None:
+    """Refuse to write among the files of a store."""
     if store := next((p for p in output.parents if (p / "zarr.json").exists()), None):
         raise RelamError(f"{output} would lie inside the store {store}. Choose another output.")
+
+
+def check_replaceable(output: Path, *, overwrite: bool) -> None:
+    """Refuse an existing path, unless relam wrote all of it and may replace it."""
+    check_not_in_store(output)
     if not output.exists():
         return
     try:

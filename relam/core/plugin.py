@@ -24,7 +24,7 @@ def setting(default: T, meaning: str) -> T:
 
 
 @attrs.frozen(kw_only=True)
-class Plugin(ABC):  # noqa: B024  (each role adds its own abstract methods)
+class Plugin(ABC):
     """A frozen attrs class whose fields are its settings. Subclass one of the roles.
 
     Attributes:

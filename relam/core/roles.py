@@ -130,10 +130,13 @@ class Classifier(Plugin):
 
     Attributes:
         offers: Capabilities that explainers may ask for. Each is a method of the fitted model.
+        search_space: The uniform range from which a search draws each setting. Whole-number ends
+            give whole numbers.
     """
 
     role = "classifier"
     offers: ClassVar[tuple[str, ...]] = ()
+    search_space: ClassVar[Mapping[str, tuple[float, float]]] = {}
 
     @abstractmethod
     def fit(

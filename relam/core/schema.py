@@ -11,7 +11,7 @@ from relam.core.errors import RelamError
 
 FORMAT_VERSION = 1
 
-ROW_DIMENSIONS = ("snapshot", "trajectory", "event", "sample")
+ROW_DIMENSIONS = ("snapshot", "trajectory", "event", "sample", "alarm")
 """The dimensions along which results grow, one work unit after another."""
 
 
@@ -57,6 +57,26 @@ VARIABLES: dict[str, dict[str, str]] = {
     },
     "lifetimes": {"mean_lifetime": "decay time of the survival curve, in flow units"},
     "scores": {"accuracy": "share of test samples that are classified correctly"},
+    "importances": {"importance": "mean magnitude of the SHAP value, in log-odds"},
+    "subsets": {
+        "member": "whether the subset holds the mode",
+        "accuracy": "accuracy on the test samples of a model trained on the subset",
+        "validation_accuracy": "accuracy on the validation samples, by which to choose",
+    },
+    "predictions": {
+        "time": "time in flow units",
+        "length": "number of snapshots",
+        "log_odds": "the model's output, or NaN where it is not asked",
+        "probability": "probability of class 1, at its true rate",
+        "label": "the class by the model's sampler, or -1 for neither",
+        "lead": "time until the next event, or NaN if none was seen",
+        "scored": "whether the snapshot is monitored and was never trained on",
+        "alarm_trajectory": "the trajectory in which the alarm was raised",
+        "alarm_time": "when the alarm was raised",
+        "alarm_end": "when the probability was last above the threshold",
+        "alarm_outcome": "1 if the event came within a horizon of it, 0 if not, -1 if unknown",
+        "warning_time": "time from a true alarm to its event",
+    },
 }
 """For each kind, the variables that it must hold and their meanings."""
 

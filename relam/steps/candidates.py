@@ -8,7 +8,9 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Floats, Integers, offsets, ranges
+from relam.core.arrays import Integers, offsets, ranges
+from relam.core.errors import RelamError
+from relam.core.events import next_events
 from relam.core.flow import Flow
 from relam.core.roles import Sampler
 from relam.core.schema import Outcome
@@ -53,6 +55,19 @@ class Task:
         lags = reversed(self.sampler.lags)
         return np.array([whole_steps("spacing", lag, self.every) for lag in lags][::-1])
 
+    def check(self, duration: float) -> None:
+        """Refuse times that fall between snapshots, or that no trajectory could hold."""
+        history = self.lag_steps[0] * self.every
+        for name, limit in {"any trajectory": duration, "a block": self.block}.items():
+            if limit is not None and self.horizon + history >= limit:
+                with_history = f" with {history:g} of history" if history else ""
+                raise RelamError(
+                    f"The horizon {self.horizon:g}{with_history} is too long for {name}, which "
+                    f"lasts at most {limit:g}. Shorten the one or lengthen the other."
+                )
+        whole_steps("horizon", self.horizon, self.every)
+        whole_steps("block", self.block or 0, self.every)
+
     def draw(
         self, batch: xr.Dataset, rng: np.random.Generator, quota: Integers | None = None
     ) -> xr.Dataset:
@@ -83,6 +98,23 @@ class Task:
             longest=batch["lifetime"].values.max(),
         )
 
+    def labels(self, batch: xr.Dataset) -> Integers:
+        """Return the class of every snapshot, or -1 where it is in neither."""
+        spans = attrs.evolve(self, block=None)._spans(batch)
+        labels = np.full(batch.sizes["snapshot"], -1, dtype=np.int8)
+        starts = offsets(batch["length"].values)[spans.position] + spans.first
+        labels[ranges(starts, spans.length)] = np.repeat(spans.label, spans.length)
+        return labels
+
+    def groups(self, batch: xr.Dataset) -> Integers:
+        """Return the group of every snapshot."""
+        lengths = batch["length"].values
+        groups = np.repeat(batch["group"].values, lengths)
+        if self.block is None:
+            return groups
+        steps = ranges(np.zeros_like(lengths), lengths)
+        return _block_group(groups, steps // whole_steps("block", self.block, self.every))
+
     def _spans(self, batch: xr.Dataset) -> _Spans:
         given = self.sampler.spans(batch, self.horizon)
         position = positions(batch, given["trajectory"].values)
@@ -112,7 +144,7 @@ class Task:
             spans,
             first=np.maximum(spans.first, number * size + self.lag_steps[0]),
             last=np.minimum(spans.last, (number + 1) * size - 1 - ahead),
-            group=(spans.group << 32) + number,
+            group=_block_group(spans.group, number),
         )
         return spans[np.flatnonzero(spans.length > 0)]
 
@@ -128,7 +160,7 @@ class Task:
             "trajectory": batch["trajectory"].values[spans.position],
             "group": spans.group,
             "time": now["time"].values,
-            "next_event": self._next_event(batch, spans.position, snapshot),
+            "next_event": next_events(batch, snapshot),
         } | {name: observe(now, self.flow, name) for name in self.flow.observables}
         features = batch["state"].values[snapshot[:, None] - self.lag_steps]
         return xr.Dataset(
@@ -136,12 +168,6 @@ class Task:
             | {name: ("sample", values) for name, values in columns.items()}
         )
 
-    def _next_event(self, batch: xr.Dataset, position: Integers, snapshot: Integers) -> Floats:
-        owner = positions(batch, batch["event_trajectory"].values)
-        time = batch["event_time"].values
-        steps = np.rint((time - start_times(batch)[owner]) / self.every)
-        following = np.searchsorted(
-            offsets(batch["length"].values)[owner] + steps, snapshot, "right"
-        )
-        same_trajectory = np.append(owner, -1)[following] == position
-        return np.where(same_trajectory, np.append(time, np.nan)[following], np.nan)
+
+def _block_group(group: Integers, block: Integers) -> Integers:
+    return (group.astype(np.int64) << 32) + block

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import attrs
+import cattrs
 import numpy as np
 import xarray as xr
 
@@ -21,7 +22,13 @@ from relam.core.provenance import content_fingerprint, fingerprint, random_strea
 from relam.core.registry import configure, registry
 from relam.core.roles import FlowSource
 from relam.core.schema import Outcome, grows
-from relam.core.trajectories import TIME_TOLERANCE, first_within, select_trajectories, shorten
+from relam.core.trajectories import (
+    TIME_TOLERANCE,
+    check_variable,
+    first_within,
+    select_trajectories,
+    shorten,
+)
 from relam.steps.initial import Initial, read_initial
 from relam.steps.jobs import Settings
 from relam.steps.models import SurrogateSource
@@ -90,6 +97,12 @@ class Ensemble(ABC):
         recipe |= {"trajectories": self.size} | self._recipe()
         return recipe | ({"event": _describe(self.event)} if self.event else {})
 
+    def adopt_event(self, recorded: dict[str, Any]) -> None:
+        """Mark the event that a result's attributes describe, if a condition defines it."""
+        if "variable" in recorded and recorded != self.recipe()["event"]:
+            self.event = cattrs.structure(recorded, Event)
+            check_variable(self.flow, self.event.variable)
+
     @cached_property
     def fingerprint(self) -> str:
         """The same for two ensembles exactly if they give the same batches."""
@@ -139,12 +152,14 @@ class _Simulation(Ensemble):
         return self.source.basis()
 
     def _recipe(self) -> dict[str, Any]:
-        return {
+        start = {
             "source": self.source.identity(),
             "seed": self.seed,
             "initial": None if self.initial is None else content_fingerprint(self.initial),
-            "event": _describe(self.flow.event),
         }
+        # Ensembles of one origin share their trajectories, however long or finely they are run.
+        origin = fingerprint([self.source.identity()["plugin"], start["initial"] or self.seed])
+        return start | {"origin": origin, "event": _describe(self.flow.event)}
 
     def _batch(self, unit: int) -> xr.Dataset:
         first = unit * self.batch_size
@@ -221,7 +236,7 @@ class _Stored(Ensemble):
         return self._data.get("basis")
 
     def _recipe(self) -> dict[str, Any]:
-        return self.stored.inherited("source")
+        return self.stored.inherited("source", "origin")
 
     def _batch(self, unit: int) -> xr.Dataset:
         batch = select_trajectories(self._data, self._members[unit])

@@ -56,7 +56,7 @@ def explain(
     """
     trained, source = as_result(model, "model"), as_result(samples, "samples")
     explainer = explainer_for(plugin_of(trained, Classifier), using, settings)
-    check_compatible(trained, source)
+    check_compatible(trained, source.flow, source.attributes["lags"], source.label)
     which = Split[convert("split", split, HeldOut).upper()]
     if interactions and not explainer.gives_interactions:
         raise RelamError(f"{explainer.name} cannot compute interaction values.")
@@ -75,7 +75,7 @@ def explain(
             lambda unit: attribute(features[unit * size : (unit + 1) * size]),
             math.ceil(count / size),
         )
-        names = feature_labels(loaded) if interactions else []
+        names = loaded.flow.feature_names(loaded.lags)
         labels = {"feature": names, "other_feature": names} if interactions else {}
         for unit, part in enumerate(parts):
             rows = chosen.isel(sample=slice(unit * size, (unit + 1) * size))
@@ -87,7 +87,7 @@ def explain(
         Execution(output, overwrite, workers),
         plugins=[explainer],
         inputs={"model": trained, "samples": source},
-        recipe=source.inherited("source", "horizon", "lags")
+        recipe=source.inherited("source", "horizon", "lags", "sampler")
         | {"classifier": trained.attributes["plugin"], "units": "log-odds"}
         | {"interactions": interactions, "n": n, "split": split},
     )
@@ -158,9 +158,3 @@ def _check_additivity(explainer: Explainer, attribution: Attribution, output: Fl
             f"{explainer.name} cannot explain this model: its SHAP values miss the output by "
             f"{gap:.3g}, where the output varies by {size:.3g}."
         )
-
-
-def feature_labels(model: Model) -> list[str]:
-    """Name each entry of the flattened sample."""
-    names = [model.flow.feature_name(index) for index in range(model.flow.size)]
-    return [f"{name} at lag {lag:g}" if lag else name for lag in model.lags for name in names]

@@ -11,7 +11,8 @@ from relam.core.errors import RelamError
 from relam.core.flow import Flow
 from relam.steps.results import as_result
 
-Initial = Annotated[str | Path | xr.Dataset | xr.DataArray | Array, "may be a file's path"]
+FILE = "may be the path of a file"
+Initial = Annotated[str | Path | xr.Dataset | xr.DataArray | Array, FILE]
 """States of shape (trajectory, ...), a .npy file of them, or trajectories or samples."""
 
 

@@ -1,7 +1,7 @@
 """Save fitted models as plain arrays, and have their registered plugins rebuild them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,18 +10,21 @@ import cattrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Floats, Integers
+from relam.analysis.calibration import Calibration
+from relam.core.arrays import Array, Floats, Integers
 from relam.core.errors import RelamError
 from relam.core.flow import Flow
 from relam.core.registry import registry
 from relam.core.roles import Classifier, FittedClassifier, FittedSurrogate, Parameters, Surrogate
 from relam.core.trajectories import whole_steps
 from relam.steps.results import Data, Result, as_result
+from relam.steps.units import run_units
 from relam.steps.views import View
 
 Learner = TypeVar("Learner", Classifier, Surrogate)
 
 _PREFIX = "parameter_"
+_PREDICTION_ROWS = 8192
 
 
 def pack(parameters: Parameters, prefix: str = _PREFIX) -> xr.Dataset:
@@ -60,13 +63,13 @@ def plugin_of(model: Result, role: type[Learner]) -> Learner:
     return registry().find(name, role).configure(model.attributes["settings"])
 
 
-def check_compatible(model: Result, data: Result) -> None:
+def check_compatible(model: Result, flow: Flow, lags: list[float], label: str) -> None:
     """Refuse data whose features are not the ones that the model was trained on."""
     expected = _describe_input(model.flow, model.attributes["lags"])
-    found = _describe_input(data.flow, data.attributes.get("lags", model.attributes["lags"]))
-    if expected != found or model.flow.axes != data.flow.axes:
+    found = _describe_input(flow, lags)
+    if expected != found or model.flow.axes != flow.axes:
         detail = found if found != expected else "the same sizes with other coordinates"
-        raise RelamError(f"{model.label} expects {expected}, but {data.label} has {detail}.")
+        raise RelamError(f"{model.label} expects {expected}, but {label} has {detail}.")
 
 
 def _describe_input(flow: Flow, lags: list[float]) -> str:
@@ -84,6 +87,7 @@ class Model:
         view: What it sees of a sample.
         flow: The flow that it was trained on.
         lags: How long before a prediction's time each of its states lies.
+        calibration: From its output to probabilities and alarms.
         background: Some training samples, for explainers that compare with them.
         attributes: The attributes of its store.
     """
@@ -92,18 +96,23 @@ class Model:
     view: View
     flow: Flow
     lags: tuple[float, ...]
+    calibration: Calibration
     background: Floats
     attributes: Mapping[str, Any]
 
+    @property
+    def expects(self) -> str:
+        """Its input, in words."""
+        return _describe_input(self.flow, list(self.lags))
+
     def read(self, features: Floats | xr.DataArray) -> Floats:
         """Check features of shape (sample, lag, ...). With one lag, that axis may be left out."""
-        expected = _describe_input(self.flow, list(self.lags))
         if isinstance(features, xr.DataArray):
             named = {"lag": self.lags, **self.flow.axes}
             for axis in named.keys() & features.coords.keys() & set(features.dims):
                 if tuple(features[axis].values.tolist()) != named[str(axis)]:
                     raise RelamError(
-                        f"The model expects {expected}, but was given the {axis} values "
+                        f"The model expects {self.expects}, but was given the {axis} values "
                         f"{features[axis].values.tolist()}."
                     )
             if set(features.dims) >= named.keys():
@@ -113,7 +122,7 @@ class Model:
             array = array[:, None]
         if array.shape[1:] != (shape := (len(self.lags), *self.flow.shape)):
             raise RelamError(
-                f"The model expects {expected}: the shape (samples, {', '.join(map(str, shape))}), "
+                f"The model expects {self.expects}: the shape (samples, {', '.join(map(str, shape))}), "
                 f"not {np.shape(features)}."
             )
         return array
@@ -122,19 +131,33 @@ class Model:
         """Return the log-odds of the event, for classes as balanced as they were in training."""
         return self.fitted.log_odds(self.view.apply(self.read(features)))
 
+    def probability(self, features: Floats | xr.DataArray) -> Floats:
+        """Return the probability of class 1, calibrated to its true rate along trajectories."""
+        return self.calibration.probability(self.log_odds(features))
+
+
+def predict_in_units(predict: Callable[[Array], Floats], features: Array, workers: int) -> Floats:
+    """Apply a serial prediction to many samples on all workers."""
+    starts = range(0, len(features), _PREDICTION_ROWS)
+    parts = run_units(lambda start: predict(features[start:][:_PREDICTION_ROWS]), starts, workers)
+    return np.concatenate([np.empty(0), *parts])
+
 
 def load_model(model: Data) -> Model:
     """Rebuild a trained classifier from its store or dataset."""
     result = as_result(model, "model")
-    plugin, stored = plugin_of(result, Classifier), result.open()
+    stored = result.open()
+    # A search changes the settings, so only the finished store knows them.
+    plugin = attrs.evolve(plugin_of(result, Classifier), **stored.attrs["settings"])
     own = unpack(stored, prefix="input_")
     return Model(
         fitted=plugin.restore(unpack(stored)),
         view=cattrs.structure(own["view"], View),
         flow=result.flow,
         lags=tuple(result.attributes["lags"]),
+        calibration=Calibration(**own["calibration"]),
         background=own["background"],
-        attributes=result.attributes,
+        attributes=stored.attrs,
     )
 
 

@@ -11,7 +11,6 @@ from relam.core.errors import RelamError
 from relam.core.events import EventChoice
 from relam.core.registry import choose
 from relam.core.roles import Sampler
-from relam.core.trajectories import whole_steps
 from relam.core.values import Count, Positive, Seed, convert
 from relam.steps.balancing import Collector
 from relam.steps.candidates import Task
@@ -86,7 +85,7 @@ def sample(
     task = Task(
         sampler=sampler, flow=ensemble.flow, horizon=horizon, every=ensemble.every, block=block
     )
-    _check_times(task, ensemble.duration)
+    task.check(ensemble.duration)
     return Job(
         "samples",
         Collector(ensemble=ensemble, task=task, size=n, seed=seed),
@@ -94,21 +93,9 @@ def sample(
         plugins=[sampler, *ensemble.plugins],
         inputs=ensemble.inputs,
         recipe=recipe
+        | {"sampler": sampler.identity()}
         | {"horizon": horizon, "lags": sampler.lags, "n": n, "block": block, "seed": seed},
     )
-
-
-def _check_times(task: Task, duration: float) -> None:
-    history = task.lag_steps[0] * task.every
-    for name, limit in {"any trajectory": duration, "a block": task.block}.items():
-        if limit is not None and task.horizon + history >= limit:
-            with_history = f" with {history:g} of history" if history else ""
-            raise RelamError(
-                f"The horizon {task.horizon:g}{with_history} is too long for {name}, which lasts "
-                f"at most {limit:g}. Shorten the one or lengthen the other."
-            )
-    whole_steps("horizon", task.horizon, task.every)
-    whole_steps("block", task.block or 0, task.every)
 
 
 def sample_horizons(

@@ -1,12 +1,15 @@
 """Fit a classifier to samples, or a surrogate to trajectories."""
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Annotated, cast
 
 import attrs
 import numpy as np
 import xarray as xr
 
+from relam.analysis.calibration import calibrate
+from relam.core.arrays import Floats
 from relam.core.errors import RelamError
 from relam.core.progress import progress
 from relam.core.provenance import random_stream
@@ -17,13 +20,16 @@ from relam.core.splits import Split, require_both_classes, split_of, take_split
 from relam.core.trajectories import select_trajectories, with_flow
 from relam.core.values import Count, Limits, Seed
 from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import pack
+from relam.steps.models import pack, predict_in_units
 from relam.steps.results import Data, Result, as_result
+from relam.steps.search import open_settings, search_settings
 from relam.steps.views import View, mode_indices
 
 Names = Annotated[Sequence[str], Limits()]
+Draws = Annotated[int, Limits(at_least=1, at_most=10_000)]
 
 _BACKGROUND_SAMPLES = 1000
+_CALIBRATION_SAMPLES = 50_000
 _SURROGATE_STARTS = 100_000
 _KEPT_STATES_BYTES = 16 << 20
 
@@ -35,6 +41,7 @@ def train(
     *,
     features: Names | None = None,
     symmetries: bool = False,
+    search: Draws | None = None,
     settings: Settings = None,
     seed: Seed = 0,
     device: str = "cpu",
@@ -49,6 +56,8 @@ def train(
         data: Samples for a classifier, trajectories for a surrogate.
         features: Train a classifier on these modes only.
         symmetries: Whether a classifier sees all symmetric copies of a state as one.
+        search: Try this many random settings of a classifier on the validation split, and fit the
+            best. Those given in `settings` stay fixed.
         settings: The plugin's settings.
         seed: Decides whatever is random in the fit.
         device: Where plugins that can choose should compute: "cpu" or "cuda".
@@ -61,34 +70,29 @@ def train(
     """
     (learner,) = configure([choose(plugin, Classifier, Surrogate)], settings)  # type: ignore[misc]
     source = as_result(data, "samples" if isinstance(learner, Classifier) else "trajectories")
-    recipe = {"role": learner.role, "seed": seed, "device": device.partition(":")[0]}
+    recipe = source.inherited("source", "origin", "every")
+    recipe |= {"role": learner.role, "seed": seed, "device": device.partition(":")[0]}
+    fit: Callable[[Job, FitContext], xr.Dataset]
     if isinstance(learner, Classifier):
-        modes = mode_indices(source.flow, features)
         if symmetries and not source.flow.symmetries:
             raise RelamError(f"The flow of {source.label} declares no symmetries.")
-        recipe |= source.inherited("source", "horizon", "lags", "every") | {
-            "sampler": {key: source.attributes[key] for key in ("plugin", "settings")},
+        modes = mode_indices(source.flow, features)
+        space = open_settings(learner, settings or ()) if search else {}
+        fit = _ClassifierFit(learner, source, View(modes=modes), symmetries, search, space)
+        recipe |= source.inherited("horizon", "lags", "sampler", "block") | {
             "features": modes and [source.flow.modes[index] for index in modes],
             "symmetries": symmetries,
+            "search": search and {"draws": search, "space": space},
         }
-    elif features or symmetries:
-        raise RelamError("--features and --symmetries are for classifiers only.")
+    elif features or symmetries or search:
+        raise RelamError("--features, --symmetries and --search are for classifiers only.")
     else:
-        recipe |= source.inherited("source", "every")
+        fit = partial(_fit_surrogate, cast(Surrogate, learner), source)
 
     def compute(job: Job) -> Iterator[xr.Dataset]:
         with progress(f"Training {learner.name}") as report:
-            context = FitContext(
-                seed=int(random_stream(seed, "fit").integers(2**31)),
-                threads=job.workers,
-                device=device,
-                progress=report,
-            )
-            if isinstance(learner, Classifier):
-                model = _fit_classifier(learner, source, View(modes=modes), symmetries, context)
-            else:
-                assert isinstance(learner, Surrogate)  # noqa: S101  (for the type checker)
-                model = _fit_surrogate(learner, source, context)
+            context = attrs.evolve(fit_context(seed, device), threads=job.workers, progress=report)
+            model = fit(job, context)
         yield with_flow(model, source.flow, source.open().get("basis"))
 
     return Job(
@@ -101,26 +105,58 @@ def train(
     )
 
 
-def _fit_classifier(
-    classifier: Classifier, source: Result, view: View, symmetries: bool, context: FitContext
-) -> xr.Dataset:
-    samples = source.open().compute()
-    training, validation = (take_split(samples, s) for s in (Split.TRAINING, Split.VALIDATION))
-    require_both_classes(training, Split.TRAINING)
-    features = training["features"].values
-    if symmetries:
-        view = view.folded_by(source.flow, features)
-    fitted = classifier.fit(view.of_samples(training), view.of_samples(validation), context)
-    kept = min(_BACKGROUND_SAMPLES, max(100, _KEPT_STATES_BYTES // features[0].nbytes))
-    own = {"view": attrs.asdict(view), "background": features[:kept].copy()}
-    return (
-        pack(fitted.parameters())
-        .assign(pack(own, prefix="input_"))
-        .assign(training_samples=len(features), class_rate=samples["class_rate"])
-    )
+def fit_context(seed: int, device: str) -> FitContext:
+    """Return the context of a quiet fit on one thread."""
+    return FitContext(seed=int(random_stream(seed, "fit").integers(2**31)), device=device)
 
 
-def _fit_surrogate(surrogate: Surrogate, source: Result, context: FitContext) -> xr.Dataset:
+@attrs.frozen
+class _ClassifierFit:
+    classifier: Classifier
+    source: Result
+    view: View
+    symmetries: bool
+    draws: int | None
+    space: dict[str, tuple[float, float]]
+
+    def __call__(self, job: Job, context: FitContext) -> xr.Dataset:
+        samples = self.source.open().compute()
+        training, validation = (take_split(samples, s) for s in (Split.TRAINING, Split.VALIDATION))
+        require_both_classes(training, Split.TRAINING)
+        features = training["features"].values
+        background = features[: _states_to_keep(_BACKGROUND_SAMPLES, features)].copy()
+        view = self.view.folded_by(self.source.flow, features) if self.symmetries else self.view
+        training, validation = view.of_samples(training), view.of_samples(validation)
+
+        classifier, trials = self.classifier, xr.Dataset()
+        if self.draws:
+            classifier, trials = search_settings(
+                classifier, self.space, self.draws, training, validation, context
+            )
+            job.attributes["settings"] = classifier.identity()["settings"]
+        fitted = classifier.fit(training, validation, context)
+
+        held_out = validation.isel(sample=slice(_CALIBRATION_SAMPLES))
+        calibration = calibrate(
+            predict_in_units(fitted.log_odds, held_out["features"].values, job.workers),
+            held_out["label"].values,
+            float(samples["class_rate"][1]),
+        )
+        own = {"view": attrs.asdict(view), "calibration": attrs.asdict(calibration)}
+        return (
+            pack(fitted.parameters())
+            .assign(pack(own | {"background": background}, prefix="input_"))
+            .assign(trials)
+            .assign(training_samples=len(features), class_rate=samples["class_rate"])
+        )
+
+
+def _states_to_keep(wanted: int, states: Floats) -> int:
+    """Keep a model's store small, however large one state is."""
+    return min(wanted, len(states), max(100, _KEPT_STATES_BYTES // states[0].nbytes))
+
+
+def _fit_surrogate(surrogate: Surrogate, source: Result, _: Job, context: FitContext) -> xr.Dataset:
     trajectories = source.open().compute()
     split = split_of(trajectories["group"].values)
     sound = trajectories["outcome"].values != Outcome.DIVERGED
@@ -133,6 +169,6 @@ def _fit_surrogate(surrogate: Surrogate, source: Result, context: FitContext) ->
     fitted = surrogate.fit(training, validation, context)
     # A surrogate is only trusted where it was trained, so by default it starts from there.
     states = training["state"].values
-    kept = min(_SURROGATE_STARTS, len(states), max(100, _KEPT_STATES_BYTES // states[0].nbytes))
+    kept = _states_to_keep(_SURROGATE_STARTS, states)
     starts = random_stream(context.seed, "starts").choice(states, size=kept, replace=False)
     return pack(fitted.parameters()).assign(pack({"starts": starts}, prefix="input_"))

@@ -1,0 +1,132 @@
+"""Export any result as NetCDF, NumPy arrays or a table."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from relam import RelamError, Writer, hookimpl
+from relam.core.flow import label
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import xarray as xr
+
+    from relam.core.arrays import Array
+
+_MOST_COLUMNS = 16_384
+_ROWS_AT_A_TIME = 100_000
+_ROW_DIMENSION = {
+    "trajectories": "snapshot",
+    "predictions": "snapshot",
+    "samples": "sample",
+    "explanation": "sample",
+    "importances": "feature",
+    "lifetimes": "time",
+    "scores": "point",
+    "subsets": "subset",
+}
+
+
+@attrs.frozen(kw_only=True)
+class NetCDF(Writer):
+    """Writes the whole result as NetCDF-4, with nested attributes as JSON."""
+
+    name = "netcdf"
+    suffixes = (".nc",)
+    libraries = ("h5netcdf",)
+
+    def write(self, result: xr.Dataset, path: Path) -> None:
+        flat = {
+            key: value if type(value) in (str, int, float) else json.dumps(value)
+            for key, value in result.attrs.items()
+        }
+        text = {n: v.astype(object) for n, v in result.variables.items() if v.dtype.kind == "T"}
+        result.assign(text).assign_attrs(flat).to_netcdf(path, engine="h5netcdf")
+
+
+@attrs.frozen(kw_only=True)
+class Npz(Writer):
+    """Writes every variable to a NumPy archive, with the attributes as JSON under `attributes`."""
+
+    name = "npz"
+    suffixes = (".npz",)
+
+    def write(self, result: xr.Dataset, path: Path) -> None:
+        arrays = {str(name): _plain(v.values) for name, v in result.variables.items()}
+        with path.open("wb") as file:
+            np.savez(file, allow_pickle=False, attributes=json.dumps(result.attrs), **arrays)
+
+
+def _plain(values: Array) -> Array:
+    """Return text in the fixed-width form, the only one that NumPy saves without pickling."""
+    return np.array(values.tolist(), dtype=str) if values.dtype.kind in "OT" else values
+
+
+@attrs.frozen(kw_only=True)
+class Csv(Writer):
+    """Writes a table with a row for each snapshot, sample, feature, subset or point of a curve."""
+
+    name = "csv"
+    suffixes = (".csv",)
+
+    def write(self, result: xr.Dataset, path: Path) -> None:
+        import pandas as pd
+
+        rows = _ROW_DIMENSION.get(result.attrs["kind"])
+        if rows is None:
+            raise RelamError(f"A {result.attrs['kind']} is no table. Export it as .nc or .npz.")
+        if rows == "snapshot":
+            owner = np.repeat(result["trajectory"].values, result["length"].values)
+            result = result.drop_dims("trajectory").assign(trajectory=(rows, owner))
+        names = sorted(
+            (str(name) for name, v in result.variables.items() if rows in v.dims),
+            key=lambda name: (
+                name not in (rows, "trajectory"),
+                name != "time",
+                result[name].ndim,
+                name,
+            ),
+        )
+        header = [_inert(column) for name in names for column in _columns(result[name], rows)]
+        if len(header) > _MOST_COLUMNS:
+            raise RelamError(
+                f"The table would have {len(header):,} columns, and spreadsheets stop at "
+                f"{_MOST_COLUMNS:,}. Export it as .nc or .npz."
+            )
+        with path.open("w", encoding="utf-8", newline="") as file:
+            pd.DataFrame(columns=header).to_csv(file, index=False)
+            for start in range(0, result.sizes[rows], _ROWS_AT_A_TIME):
+                block = result.isel({rows: slice(start, start + _ROWS_AT_A_TIME)})
+                cells = [pd.DataFrame(_cells(block[name], rows)) for name in names]
+                pd.concat(cells, axis=1).to_csv(file, header=False, index=False)
+
+
+def _columns(variable: xr.DataArray, rows: str) -> list[str]:
+    """Name a variable's columns. Those of the state itself are the features' bare names."""
+    names = [""] if variable.name in ("state", "features") else [str(variable.name)]
+    for axis in variable.dims:
+        if axis != rows and (axis != "lag" or variable.sizes[axis] > 1):
+            labels = [label(str(axis), value) for value in variable[axis].values.tolist()]
+            names = [f"{name} {part}".strip() for name in names for part in labels]
+    return names
+
+
+def _cells(variable: xr.DataArray, rows: str) -> Array:
+    values = variable.transpose(rows, ...).values.reshape(variable.sizes[rows], -1)
+    return np.vectorize(_inert, otypes=[object])(values) if values.dtype.kind in "OUT" else values
+
+
+def _inert(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+@hookimpl
+def relam_plugins() -> list[type[Writer]]:
+    """Register the writers."""
+    return [NetCDF, Npz, Csv]

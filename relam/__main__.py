@@ -1,0 +1,5 @@
+"""Let `python -m relam` stand for `relam`."""
+
+from relam.cli import main
+
+main()

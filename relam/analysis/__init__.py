@@ -1,0 +1,1 @@
+"""Statistics on results: a dataset goes in and a dataset comes out."""

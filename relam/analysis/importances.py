@@ -1,0 +1,179 @@
+"""Rank features by their SHAP values, and say how far the ranking can be trusted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Array, Floats, Integers
+from relam.core.errors import RelamError, unknown
+from relam.core.flow import Flow, label
+from relam.core.provenance import random_stream
+
+Grouping = str | Mapping[str, Sequence[str] | Mapping[str, Sequence[Any]]]
+"""How to pool features: "state" (over lags), "feature" (not at all), "correlated", a dimension
+such as "lag" or "y", or named groups, each a list of modes or a region such as {"y": [0.5, 1]}."""
+
+STRONG_CORRELATION = 0.6
+_RESAMPLES = 1000
+_MOST_CLUSTERS = 2000
+
+
+def rank_features(explanation: xr.Dataset, *, by: Grouping = "state", seed: int = 0) -> xr.Dataset:
+    """Compute mean |SHAP|, adding the signed values within each group of features first.
+
+    Returns:
+        Over `feature`: `importance`, `class_importance` and `rank` (1 is the most important), with
+        `interval` and `rank_interval` at 95 % from resampling whole trajectories.
+    """
+    names, member = feature_groups(explanation, by)
+    shap = explanation["shap"].values.reshape(explanation.sizes["sample"], -1)
+    magnitude = np.abs(_sum_rows(shap.T, member, len(names))).T
+    classes = explanation["label"].values
+    with np.errstate(invalid="ignore"):
+        by_class = _sum_rows(magnitude, classes, 2) / np.bincount(classes, minlength=2)[:, None]
+    resampled = _bootstrap_means(magnitude, explanation["group"].values, seed)
+    bounds = [0.025, 0.975]
+    return xr.Dataset(
+        {
+            "importance": ("feature", magnitude.mean(axis=0)),
+            "interval": (("feature", "bound"), np.quantile(resampled, bounds, axis=0).T),
+            "class_importance": (("class_label", "feature"), by_class),
+            "rank": ("feature", _ranks(magnitude.mean(axis=0))),
+            "rank_interval": (
+                ("feature", "bound"),
+                np.quantile(_ranks(resampled), bounds, axis=0, method="nearest").T,
+            ),
+        },
+        coords={"feature": names, "class_label": [0, 1], "bound": ["low", "high"]},
+    )
+
+
+def rank_stability(explanations: Sequence[xr.Dataset], *, by: Grouping = "state") -> xr.Dataset:
+    """Compare the rankings of several models, such as those from fresh training sets.
+
+    Returns:
+        `importance` and `rank` over (`run`, `feature`), and the `agreement` of each pair of runs
+        as Kendall's τ, which is 1 for the same order and −1 for the reverse.
+    """
+    runs = xr.concat(
+        [rank_features(each, by=by)[["importance", "rank"]] for each in explanations],
+        "run",
+        join="exact",
+    )
+    ranks = runs["rank"].values
+    order = np.sign(ranks[:, :, None] - ranks[:, None, :]).reshape(len(ranks), -1)
+    pairs = max(1, ranks.shape[1] * (ranks.shape[1] - 1))
+    return runs.assign(agreement=(("run", "other_run"), order @ order.T / pairs))
+
+
+def class_correlations(samples: xr.Dataset) -> xr.DataArray:
+    """Return the correlations between the features of the newest state, within each class."""
+    newest = samples["features"].values[:, -1].reshape(samples.sizes["sample"], -1)
+    names = Flow.of(samples.attrs).feature_names()
+    matrices = [_correlation(newest[samples["label"].values == value]) for value in (0, 1)]
+    coordinates = {"class_label": [0, 1], "feature": names, "other_feature": names}
+    return xr.DataArray(np.array(matrices), coords=coordinates, name="correlation")
+
+
+def class_interactions(explanation: xr.Dataset) -> xr.DataArray:
+    """Return the mean magnitude of each interaction value, within each class."""
+    classes = explanation["label"].compute().rename("class_label")
+    return abs(explanation["interactions"].compute()).groupby(classes).mean()
+
+
+def feature_groups(explanation: xr.Dataset, by: Grouping) -> tuple[list[str], Integers]:
+    """Return the groups' names, and the group of each entry of the flattened sample."""
+    flow = Flow.of(explanation.attrs)
+    axes = {"lag": tuple(explanation["lag"].values.tolist()), **flow.axes}
+    shape = tuple(len(values) for values in axes.values())
+    entries = np.arange(np.prod(shape))
+    index = dict(zip(axes, np.unravel_index(entries, shape), strict=True))
+    if isinstance(by, Mapping):
+        return _named_groups(by, {axis: np.array(axes[axis])[index[axis]] for axis in axes})
+    check_grouping(by, flow)
+    if by == "feature":
+        return flow.feature_names(axes["lag"]), entries
+    if by == "state":
+        return flow.feature_names(), entries % flow.size
+    if by == "correlated":
+        names, member = _correlated_groups(explanation, flow)
+        return names, member[entries % flow.size]
+    return [label(by, value) for value in axes[by]], index[by]
+
+
+def check_grouping(by: Grouping, flow: Flow) -> None:
+    """Refuse the name of a grouping that does not exist for this flow."""
+    choices = ["state", "feature", "lag", *flow.axes, *(["correlated"] if flow.modes else [])]
+    if not isinstance(by, Mapping) and by not in choices:
+        raise unknown("grouping", by, choices)
+
+
+def _named_groups(groups: Mapping[str, Any], at: dict[str, Array]) -> tuple[list[str], Integers]:
+    names = list(groups)
+    member = np.full(len(at["lag"]), len(names))
+    for number, (name, choice) in enumerate(groups.items()):
+        inside = np.ones(len(member), dtype=bool)
+        for axis, wanted in (choice if isinstance(choice, Mapping) else {"mode": choice}).items():
+            if axis not in at:
+                raise unknown("dimension", axis, at)
+            inside &= _selected(axis, at[axis], wanted)
+        if not inside.any() or (member[inside] < len(names)).any():
+            raise RelamError(f"The group {name!r} is empty, or overlaps an earlier one.")
+        member[inside] = number
+    return (names + ["the rest"] if (member == len(names)).any() else names), member
+
+
+def _selected(axis: str, values: Array, wanted: Any) -> Array:
+    if values.dtype.kind == "U":
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        for name in set(wanted) - set(values.tolist()):
+            raise unknown(axis, name, set(values.tolist()))
+        return np.isin(values, wanted)
+    if np.shape(wanted) != (2,):
+        raise RelamError(f"Give a region along {axis} as [lowest, highest], not {wanted!r}.")
+    return np.asarray((wanted[0] <= values) & (values <= wanted[1]))
+
+
+def _correlated_groups(samples: xr.Dataset, flow: Flow) -> tuple[list[str], Integers]:
+    from scipy.cluster import hierarchy
+
+    if flow.size == 1:
+        return list(flow.modes), np.zeros(1, dtype=int)
+    distance = 1 - np.abs(_correlation(samples["features"].values[:, -1]))
+    tree = hierarchy.linkage(distance[np.triu_indices(flow.size, 1)].clip(0), method="average")
+    cluster = hierarchy.fcluster(tree, 1 - STRONG_CORRELATION, criterion="distance")
+    in_order = list(dict.fromkeys(cluster))
+    names = [" + ".join(np.array(flow.modes)[cluster == each]) for each in in_order]
+    return names, np.array([in_order.index(each) for each in cluster])
+
+
+def _correlation(rows: Floats) -> Floats:
+    """Correlate columns, calling a constant one uncorrelated."""
+    centred = rows - rows.sum(axis=0) / max(1, len(rows))
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    correlation: Floats = unit.T @ unit
+    return correlation
+
+
+def _sum_rows(rows: Floats, member: Integers, groups: int) -> Floats:
+    from scipy import sparse
+
+    entries = (np.ones(len(member)), (member, np.arange(len(member))))
+    sums: Floats = sparse.csr_array(entries, shape=(groups, len(member))) @ rows
+    return sums
+
+
+def _bootstrap_means(rows: Floats, group: Integers, seed: int) -> Floats:
+    # Independent groups may be pooled at no loss, which bounds the cost of resampling them.
+    cluster = np.unique(group, return_inverse=True)[1] % _MOST_CLUSTERS
+    sizes = np.bincount(cluster)
+    chances = np.full(len(sizes), 1 / len(sizes))
+    weights = random_stream(seed, "bootstrap").multinomial(len(sizes), chances, size=_RESAMPLES)
+    means: Floats = weights @ _sum_rows(rows, cluster, len(sizes)) / (weights @ sizes)[:, None]
+    return means
+
+
+def _ranks(values: Floats) -> Integers:
+    return np.argsort(np.argsort(-values, axis=-1, kind="stable"), axis=-1) + 1

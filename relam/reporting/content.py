@@ -1,0 +1,156 @@
+"""What a report is made from, and what it is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from relam.core.errors import unknown
+from relam.core.flow import Flow
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    import xarray as xr
+
+
+@attrs.frozen(kw_only=True, slots=False, eq=False)
+class Entry:
+    """One result in a report.
+
+    Attributes:
+        label: Its name, distinct within the report.
+        step: The study's step that made it.
+        point: The swept values that led to it.
+        show: Whether it is drawn in detail.
+        data: The result.
+        path: Where it is stored, if anywhere.
+    """
+
+    label: str
+    step: str
+    point: dict[str, Any] = attrs.field(factory=dict)
+    show: bool = True
+    data: xr.Dataset
+    path: Path | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The result's attributes."""
+        return self.data.attrs
+
+    @cached_property
+    def flow(self) -> Flow:
+        """The flow that it is about."""
+        return Flow.of(self.data.attrs)
+
+    @cached_property
+    def ranking(self) -> xr.Dataset:
+        """The importances of an explanation, which several sections draw on."""
+        from relam.analysis.importances import rank_features
+
+        return rank_features(self.data)
+
+    def leading(self, count: int) -> list[str]:
+        """Return the names of an explanation's most important features, in order."""
+        names: list[str] = self.ranking["feature"].sortby(self.ranking["rank"]).values.tolist()
+        return names[:count]
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Findings(Mapping[str, "xr.Dataset"]):
+    """The results of a study or a folder, as a mapping from their labels.
+
+    Attributes:
+        title: Heads the report.
+        description: Opens it.
+        entries: The results, in the order that they were made.
+        summary: Once a study has run, the path of its `report` and the headline `figures`.
+    """
+
+    title: str
+    description: str = ""
+    entries: Sequence[Entry] = attrs.field(repr=lambda entries: repr([e.label for e in entries]))
+    summary: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def __getitem__(self, label: str) -> xr.Dataset:
+        for entry in self.entries:
+            if entry.label == label:
+                return entry.data
+        raise KeyError(str(unknown("result", label, self)))
+
+    def __iter__(self) -> Iterator[str]:
+        return (entry.label for entry in self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        """Return each distinct result of one kind, once."""
+        found: dict[str, Entry] = {}
+        for entry in sorted(self.entries, key=lambda entry: not entry.show):
+            if entry.attributes["kind"] == kind:
+                found.setdefault(entry.attributes["fingerprint"], entry)
+        return [entry for entry in self.entries if entry in found.values()]
+
+    def shown(self, kind: str) -> list[Entry]:
+        """Return the results of one kind that are to be drawn in detail."""
+        return [entry for entry in self.of_kind(kind) if entry.show]
+
+    def sweeps(self, kind: str, key: str) -> dict[str, list[Entry]]:
+        """Return each series of results that differ only in one swept key, by a name for it."""
+        series: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            if entry.attributes["kind"] == kind and key in entry.point:
+                others = [f"{k} {value}" for k, value in entry.point.items() if k != key]
+                series.setdefault(", ".join([entry.step, *others]), []).append(entry)
+        return {name: entries for name, entries in series.items() if len(entries) > 1}
+
+
+@attrs.frozen
+class Figure:
+    """A figure, the name of its files, and a caption that says what it shows."""
+
+    name: str
+    drawing: matplotlib.figure.Figure
+    caption: str
+
+
+@attrs.frozen
+class Table:
+    """A table of text. One that is `folded` opens on a click."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    folded: bool = False
+
+
+@attrs.frozen
+class Notice:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+@attrs.frozen
+class Headline:
+    """One of the few figures at the top of the page."""
+
+    title: str
+    value: str
+    detail: str
+
+
+Block = str | Figure | Table | Notice | Headline
+
+
+@attrs.frozen
+class Section:
+    """A heading and its content. Text stays text: nothing in it is read as markup."""
+
+    title: str
+    blocks: Sequence[Block]

@@ -1,0 +1,104 @@
+"""Collect the results that a report is about: a study's, a folder's or one store."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from relam.core.errors import RelamError
+from relam.core.outputs import atomic_file, is_finished
+from relam.core.provenance import as_json
+from relam.core.schema import FORMAT_VERSION, kind_of
+from relam.core.storage import open_store
+from relam.reporting.content import Entry, Findings
+from relam.steps.evaluate import evaluate
+from relam.steps.lifetimes import lifetimes
+from relam.steps.results import as_result
+
+INDEX = "study.json"
+
+
+def write_index(
+    folder: Path, title: str, description: str, results: Iterable[Mapping[str, Any]]
+) -> None:
+    """Record which stores make up a study."""
+    index = {"format": "relam", "format_version": FORMAT_VERSION, "kind": "study"}
+    index |= {"title": title, "description": description, "results": list(results)}
+    with atomic_file(folder / INDEX) as file:
+        file.write_text(json.dumps(as_json(index), indent=1), encoding="utf-8")
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        index = dict(json.loads((folder / INDEX).read_bytes()))
+        if index.get("format") == "relam":
+            kind_of(index, str(folder / INDEX), ["study"])
+            return index
+    return {}
+
+
+def is_study(folder: Path) -> bool:
+    """Return whether a study was run in the folder."""
+    return bool(_read_index(folder))
+
+
+def is_store(path: Path) -> bool:
+    """Return whether a path is meant as a store, be it whole or not."""
+    return not path.is_dir() or path.suffix == ".zarr" or (path / "zarr.json").exists()
+
+
+def gather(results: str | Path | xr.Dataset | Mapping[str, xr.Dataset]) -> Findings:
+    """Open a study's folder, a folder of stores, one result, or results by name."""
+    if isinstance(results, Findings):
+        return results
+    if isinstance(results, xr.Dataset):
+        results = {as_result(results).kind: results}
+    if isinstance(results, Mapping):
+        return _loose(
+            [Entry(label=k, step=k, data=as_result(v).open()) for k, v in results.items()]
+        )
+    path = Path(results).expanduser()
+    if index := _read_index(path):
+        entries = list(_study_entries(path, index))
+        title, description = index["title"], index["description"]
+        return Findings(title=title, description=description, entries=entries)
+    stores = [path] if is_store(path) else sorted(p.parent for p in path.glob("*/zarr.json"))
+    return _loose([Entry(label=p.stem, step=p.stem, data=open_store(p), path=p) for p in stores])
+
+
+def _study_entries(folder: Path, index: dict[str, Any]) -> Iterator[Entry]:
+    for result in index["results"]:
+        path = folder / result["store"]
+        if not is_finished(path, result["fingerprint"]):
+            raise RelamError(
+                f"{path} is missing or damaged. Run the study again to make it; finished steps "
+                "are kept."
+            )
+        named = {key: result[key] for key in ("label", "step", "point", "show")}
+        yield Entry(**named, data=open_store(path), path=path)
+
+
+def _loose(entries: list[Entry]) -> Findings:
+    if not entries:
+        raise RelamError("There is no store or study there to report on.")
+    return Findings(title=entries[0].flow.title, entries=[*entries, *_implied(entries)])
+
+
+def _implied(entries: list[Entry]) -> Iterator[Entry]:
+    """Work out the lifetimes and scores that a user who made stores by hand will expect to see."""
+    kinds = {entry.attributes["kind"] for entry in entries}
+    samples = {e.attributes["fingerprint"]: e for e in entries if e.attributes["kind"] == "samples"}
+    for entry in entries:
+        kind, own = entry.attributes["kind"], entry.path or entry.data
+        # An ensemble without events has no decay time, and is still worth a report.
+        with suppress(RelamError):
+            if kind == "trajectories" and "lifetimes" not in kinds:
+                yield Entry(label=f"{entry.label} lifetimes", step=entry.step, data=lifetimes(own))
+        if kind == "model" and "scores" not in kinds:
+            data = samples.get(entry.attributes["inputs"]["data"])
+            if data is not None:
+                scores = evaluate(own, data.path or data.data)
+                yield Entry(label=f"{entry.label} scores", step=entry.step, data=scores)

@@ -1,0 +1,22 @@
+"""The report's own sections, one module for each question. None knows which flow it has."""
+
+from relam.reporting.sections.alarms import alarms
+from relam.reporting.sections.explanations import explanations
+from relam.reporting.sections.flow import lifetimes, trajectories
+from relam.reporting.sections.interactions import interactions
+from relam.reporting.sections.provenance import what_was_run
+from relam.reporting.sections.robustness import robustness
+from relam.reporting.sections.scores import samples, scores
+
+__all__ = ["RESULT_SECTIONS", "what_was_run"]
+
+RESULT_SECTIONS = (
+    trajectories,
+    lifetimes,
+    samples,
+    scores,
+    explanations,
+    interactions,
+    robustness,
+    alarms,
+)

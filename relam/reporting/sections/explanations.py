@@ -1,0 +1,121 @@
+"""Which features the predictions rest on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from relam.reporting import drawing
+from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Section, Table
+from relam.reporting.drawing import (
+    CLASS_NAMES,
+    HORIZON,
+    MEAN_SHAP,
+    MOST_FEATURES,
+    canvas,
+    named,
+    plain,
+    span,
+)
+
+
+def explanations(findings: Findings) -> Section:
+    """Show importances, SHAP distributions, and how they change with the horizon."""
+    blocks: list[Block] = []
+    for entry in findings.shown("explanation"):
+        blocks += [_headline(entry), *_importances(entry, entry.ranking), _distributions(entry)]
+    blocks += [
+        _over_horizons(*sweep) for sweep in findings.sweeps("explanation", "horizon").items()
+    ]
+    for entry in findings.shown("importances"):
+        blocks += _importances(entry, entry.data.compute())
+    introduction = (
+        "A SHAP value is one feature's share of a prediction, in log-odds: positive values push "
+        "towards the event. A feature's importance is the mean size of its SHAP values. It says "
+        "what the model relies on, which of several correlated features may be just one."
+    )
+    return Section("Explanation", [introduction, *blocks] if blocks else [])
+
+
+def leading_positions(ranking: xr.Dataset) -> list[int]:
+    """Return the positions of as many leading features as a figure holds, in the flow's order."""
+    return np.flatnonzero(ranking["rank"].values <= MOST_FEATURES).tolist()
+
+
+def _headline(entry: Entry) -> Headline:
+    leading = entry.leading(3)
+    return Headline(
+        f"Leading features, {entry.attributes['horizon']:g} time units ahead",
+        ", ".join(leading),
+        "; ".join(named(entry.flow, feature) for feature in leading),
+    )
+
+
+def _importances(entry: Entry, ranking: xr.Dataset) -> Iterator[Block]:
+    ranked = ranking.sortby("rank").isel(feature=slice(MOST_FEATURES))
+    names = [named(entry.flow, feature) for feature in ranked["feature"].values.tolist()]
+    figure, (panel,) = canvas(height=1.0 + 0.33 * len(names))
+    place = np.arange(len(names))
+    for value, name in enumerate(CLASS_NAMES):
+        panel.barh(
+            place + 0.38 * (value - 0.5), ranked["class_importance"][value], 0.38, label=name
+        )
+    errors = np.abs(ranked["interval"].values.T - ranked["importance"].values)
+    style = {"fmt": "o", "color": "black", "ms": 3.5, "capsize": 3}
+    panel.errorbar(ranked["importance"], place, xerr=errors, label="both, with interval", **style)
+    panel.set_yticks(place, map(plain, names))
+    panel.set(xlabel=MEAN_SHAP, ylim=(len(names) - 0.4, -0.6))
+    figure.legend(loc="outside upper center", ncols=3)
+    grouping = entry.attributes.get("by")
+    pooled = " Signed values are added within each group first." if grouping else ""
+    yield Figure(
+        f"{entry.label}-importance",
+        figure,
+        f"{entry.label}: importance by class for {entry.attributes['classifier']} at the horizon "
+        f"{entry.attributes['horizon']:g}.{pooled}",
+    )
+    columns = (ranked[key].values for key in ("rank", "rank_interval", "importance", "interval"))
+    rows = [
+        [name, rank, span(ranks), f"{value:.3f}", span(interval, form=".3f")]
+        for name, rank, ranks, value, interval in zip(names, *columns, strict=True)
+    ]
+    yield Table(
+        "The same as numbers. Intervals come from resampling trajectories, for this one model.",
+        ["Feature", "Rank", "Rank's interval", "Importance", "Interval"],
+        rows,
+        folded=True,
+    )
+
+
+def _distributions(entry: Entry) -> Figure:
+    data, chosen = entry.data, leading_positions(entry.ranking)
+    shap = data["shap"].values.sum(axis=1).reshape(data.sizes["sample"], -1)[:, chosen]
+    titles = [named(entry.flow, name) for name in entry.ranking["feature"].values[chosen].tolist()]
+    return Figure(
+        f"{entry.label}-distributions",
+        drawing.class_histograms(shap, data["label"].values, titles, "SHAP value (log-odds)"),
+        f"{entry.label}: SHAP values of {data.sizes['sample']:,} {entry.attributes['split']} "
+        "samples. A feature separates the classes as far as its two distributions lie apart.",
+    )
+
+
+def _over_horizons(name: str, entries: list[Entry]) -> Figure:
+    entries = sorted(entries, key=lambda entry: entry.attributes["horizon"])
+    horizons = [f"{entry.attributes['horizon']:g}" for entry in entries]
+    importance = np.array([entry.ranking["importance"].values for entry in entries])
+    totals = importance.sum(axis=1)
+    shares = importance / np.maximum(totals, 1e-300)[:, None]
+    chosen = np.sort(np.argsort(-shares.sum(axis=0))[:MOST_FEATURES])
+    features = entries[0].ranking["feature"].values[chosen].tolist()
+    height = 1.3 + 0.27 * len(entries)
+    figure, (matrix, bars) = canvas(1, 2, height=height, width_ratios=[3, 1], sharey=True)
+    bars.barh(range(len(totals)), totals, color=drawing.GREY)
+    bars.set(xlabel="sum (log-odds)", title="Normalisation")
+    drawing.heat_map(matrix, shares[:, chosen], horizons, features, vmin=0)
+    matrix.set(ylabel=HORIZON, xlabel="feature", title="Share of the total importance")
+    return Figure(
+        f"{name}-importance-by-horizon",
+        figure,
+        f"{name}: importance against the horizon. Each row on the left is divided by its sum, "
+        "which is on the right.",
+    )

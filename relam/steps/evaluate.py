@@ -1,0 +1,64 @@
+"""Score a classifier on the test samples."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from relam.analysis.scores import score
+from relam.core.roles import Classifier
+from relam.core.splits import Split, require_both_classes, take_split
+from relam.core.values import Count
+from relam.steps.jobs import Execution, Job, Output, step
+from relam.steps.models import check_compatible, load_model, plugin_of, predict_in_units
+from relam.steps.results import Data, as_result
+
+BASELINE_SAMPLES = 100_000
+"""More training samples than this no longer move a single threshold."""
+
+
+@step
+def evaluate(
+    model: Data,
+    data: Data,
+    *,
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Score a classifier on the test samples, beside the best threshold on a single variable.
+
+    Args:
+        model: A trained classifier.
+        data: Samples with the features that it was trained on.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        What `relam.analysis.scores.score` does.
+    """
+    trained, source = as_result(model, "model"), as_result(data, "samples")
+    plugin_of(trained, Classifier)
+    check_compatible(trained, source.flow, source.attributes["lags"], source.label)
+
+    def compute(job: Job) -> Iterator[xr.Dataset]:
+        samples = source.open()
+        test = take_split(samples, Split.TEST)
+        require_both_classes(test, Split.TEST)
+        training = take_split(samples, Split.TRAINING, BASELINE_SAMPLES)
+        require_both_classes(training, Split.TRAINING)
+        loaded = load_model(trained)
+        log_odds = predict_in_units(loaded.log_odds, loaded.read(test["features"]), job.workers)
+        yield score(test, log_odds, training).assign(
+            training_samples=trained.open()["training_samples"].item()
+        )
+
+    return Job(
+        "scores",
+        compute,
+        Execution(output, overwrite, workers),
+        inputs={"model": trained, "data": source},
+        recipe=source.inherited("source", "horizon", "lags", "sampler")
+        | {"classifier": trained.attributes["plugin"]}
+        | {key: trained.attributes[key] for key in ("features", "symmetries")},
+    )

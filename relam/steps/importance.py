@@ -1,0 +1,40 @@
+"""Rank the features of an explanation."""
+
+from relam.analysis.importances import Grouping, check_grouping, rank_features
+from relam.core.values import Seed
+from relam.steps.jobs import Execution, Job, Output, step
+from relam.steps.results import Data, as_result
+
+
+@step
+def importance(
+    explanation: Data,
+    *,
+    by: Grouping = "state",
+    seed: Seed = 0,
+    output: Output = None,
+    overwrite: bool = False,
+) -> Job:
+    """Rank features by mean |SHAP|, with intervals from resampling trajectories.
+
+    Args:
+        explanation: What `explain` made.
+        by: "state" adds up each mode's or point's lags; "feature" keeps them apart; "correlated"
+            pools modes that move together; a dimension such as "lag" or "y" pools all others. Or
+            name groups, each a list of modes or a region: {"upper half": {"y": [0, 1]}}.
+        seed: Decides the resampling.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+
+    Returns:
+        What `relam.analysis.importances.rank_features` does.
+    """
+    source = as_result(explanation, "explanation")
+    check_grouping(by, source.flow)
+    return Job(
+        "importances",
+        lambda _: [rank_features(source.open(), by=by, seed=seed)],
+        Execution(output, overwrite),
+        inputs={"explanation": source},
+        recipe=source.inherited("source", "horizon", "classifier") | {"by": by, "seed": seed},
+    )

@@ -1,0 +1,160 @@
+"""Summarise a result as plain data: what the command line prints."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from relam.analysis.alarms import score_alarms
+from relam.analysis.importances import rank_features
+from relam.analysis.lifetimes import tail_verdict
+from relam.core.flow import Flow
+from relam.core.provenance import as_json
+from relam.core.schema import Outcome
+from relam.steps.results import Data, as_result
+
+Facts = dict[str, Any]
+
+_LISTED_FEATURES = 20
+
+
+def info(result: Data) -> Facts:
+    """Return what a result holds, its main figures, and under `provenance` how it was made."""
+    source = as_result(result)
+    data = source.open()
+    facts: Facts = {"kind": source.kind, "flow": source.flow.title}
+    if source.path:
+        facts["path"] = source.label
+    facts |= {key: data.attrs[key] for key in ("plugin", "horizon") if key in data.attrs}
+    facts |= _SUMMARIES[source.kind](data)
+    provenance = {key: value for key, value in data.attrs.items() if key not in ("kind", "flow")}
+    summary: Facts = _without_nan(as_json(facts | {"provenance": provenance}))
+    return summary
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, so what could not be computed is None."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _values(data: xr.Dataset, *names: str) -> Facts:
+    return {name: data[name].values.tolist() for name in names}
+
+
+def _rows(columns: Facts) -> list[Facts]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _trajectories(data: xr.Dataset) -> Facts:
+    outcomes = np.bincount(data["outcome"].values, minlength=len(Outcome))
+    return {
+        "trajectories": data.sizes["trajectory"],
+        **{outcome.name.lower(): outcomes[outcome] for outcome in Outcome},
+        "snapshots": data.sizes["snapshot"],
+        "every": data.attrs["every"],
+        "event": (data.attrs["event"] or {}).get("description"),
+        "events": data.sizes["event"],
+    }
+
+
+def _samples(data: xr.Dataset) -> Facts:
+    test, validation = int(data["test"].sum()), int(data["validation"].sum())
+    return {
+        "samples": data.sizes["sample"],
+        "training": data.sizes["sample"] - test - validation,
+        "validation": validation,
+        "test": test,
+        "lags": data.attrs["lags"],
+        "event": data.attrs["event"]["description"],
+        "true_rate_of_class_1": float(data["class_rate"][1]),
+    } | _values(data, "trajectories_read", "trajectories_diverged")
+
+
+def _model(data: xr.Dataset) -> Facts:
+    facts = {"role": data.attrs["role"], "settings": data.attrs["settings"]}
+    if "training_samples" in data:
+        facts |= _values(data, "training_samples") | {"lags": data.attrs["lags"]}
+        facts["features"] = data.attrs["features"] or list(Flow.of(data.attrs).modes) or None
+    if "trial" in data.dims:
+        facts["search_trials"] = data.sizes["trial"]
+    return facts
+
+
+def _explanation(data: xr.Dataset) -> Facts:
+    facts = {"samples": data.sizes["sample"], "units": data.attrs["units"]}
+    return facts | _values(data, "base_value") | _importances(rank_features(data))
+
+
+def _importances(data: xr.Dataset) -> Facts:
+    ranked = data.compute().sortby("rank").isel(feature=slice(_LISTED_FEATURES))
+    return {"ranking": _rows(_values(ranked, "feature", "importance", "interval", "rank_interval"))}
+
+
+def _lifetimes(data: xr.Dataset) -> Facts:
+    scan = _values(data, "cutoff", "cutoff_lifetime", "cutoff_interval", "cutoff_p_value")
+    columns = dict(
+        zip(("after", "mean_lifetime", "interval", "p_value"), scan.values(), strict=True)
+    )
+    return (
+        _values(data, "mean_lifetime", "interval", "after", "events", "censored")
+        | _values(data, "trajectories", "diverged", "p_value")
+        | {"tail": tail_verdict(data), "other_choices_of_after": _rows(columns)}
+    )
+
+
+def _scores(data: xr.Dataset) -> Facts:
+    return (
+        {"classifier": data.attrs["classifier"]}
+        | _values(data, "accuracy", "interval", "baseline_accuracy", "baseline_rule", "trivial")
+        | _values(data, "samples", "events", "auc", "confusion")
+    )
+
+
+def _subsets(data: xr.Dataset) -> Facts:
+    data = data.compute()
+    facts = _values(data, "training_samples")
+    for family in dict.fromkeys(data["family"].values.tolist()):
+        rows = data.isel(subset=data["family"].values == family)
+        if family == "all":
+            facts["subsets_of_that_size"] = rows.sizes["subset"]
+            rows = rows.sortby("validation_accuracy", ascending=False).isel(subset=slice(10))
+        modes = [data["mode"].values[member].tolist() for member in rows["member"].values]
+        columns = {"modes": modes} | _values(rows, "validation_accuracy", "accuracy", "interval")
+        facts["best" if family == "all" else family] = _rows(columns)
+    return facts
+
+
+def _predictions(data: xr.Dataset) -> Facts:
+    scores = score_alarms(data)
+    warned = scores["warning_time"].values
+    return (
+        {"plugin": data.attrs["classifier"], "trajectories": data.sizes["trajectory"]}
+        | {"diverged": int((data["outcome"] == Outcome.DIVERGED).sum())}
+        | {key: data.attrs[key] for key in ("threshold", "hold")}
+        | _values(scores, "confusion", "events", "alarms", "false_alarms", "precision", "recall")
+        | _values(scores, "false_alarm_rate", "moment_precision", "moment_recall")
+        | {
+            "warning_time_quartiles": np.quantile(warned, [0.25, 0.5, 0.75])
+            if len(warned)
+            else None
+        }
+    )
+
+
+_SUMMARIES: dict[str, Callable[[xr.Dataset], Facts]] = {
+    "trajectories": _trajectories,
+    "samples": _samples,
+    "model": _model,
+    "explanation": _explanation,
+    "importances": _importances,
+    "lifetimes": _lifetimes,
+    "scores": _scores,
+    "subsets": _subsets,
+    "predictions": _predictions,
+}

@@ -1,0 +1,164 @@
+"""Predict from inside a running solver, one state at a time."""
+
+import bisect
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+
+import attrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Flags, Floats
+from relam.core.errors import RelamError
+from relam.core.roles import Classifier, Explainer
+from relam.core.values import Fraction, NonNegative, convert
+from relam.steps.explain import attributor, explainer_for
+from relam.steps.models import Model, load_model, plugin_of
+from relam.steps.results import Data, as_result
+
+_HOLD_IN_HORIZONS = 0.1
+
+
+@attrs.frozen
+class AlarmRule:
+    """When an alarm is on.
+
+    It starts when the probability reaches `threshold`, and ends once that was more than `hold` ago,
+    so that a flickering probability raises one alarm and not dozens.
+    """
+
+    threshold: float
+    hold: float
+
+    @classmethod
+    def of(cls, model: Model, threshold: float | None, hold: float | None) -> "AlarmRule":
+        """Fill in the model's defaults."""
+        return cls(
+            model.calibration.threshold if threshold is None else threshold,
+            _HOLD_IN_HORIZONS * model.attributes["horizon"] if hold is None else hold,
+        )
+
+    def has_lapsed(self, pause: Floats | float) -> Flags:
+        """Return whether an alarm is over, this long after the threshold was last reached."""
+        return np.greater(pause, self.hold * (1 + 1e-9))
+
+
+@attrs.frozen(slots=False, kw_only=True, eq=False)
+class Reading:
+    """A monitor's answer for one moment.
+
+    Attributes:
+        time: The moment.
+        probability: Of class 1, at its true rate. NaN until the model has the history it needs.
+        alarm: Whether an alarm is on.
+        raised: Whether it came on at this moment.
+    """
+
+    time: float
+    probability: float = math.nan
+    alarm: bool = False
+    raised: bool = False
+    _explain: Callable[[], xr.DataArray] | None = attrs.field(default=None, repr=False)
+
+    @cached_property
+    def shap(self) -> xr.DataArray:
+        """SHAP values over (lag, ...) in log-odds, computed when first asked for."""
+        if self._explain is None:
+            raise RelamError(f"There is no prediction to explain yet at t = {self.time:g}.")
+        return self._explain()
+
+
+class Monitor:
+    """Watches one trajectory from the user's own solver loop.
+
+    Args:
+        model: A trained classifier. For alarms, train it on samples from the `window` sampler.
+        threshold: The probability that raises an alarm. The default had the best F-score on the
+            validation samples.
+        hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
+        using: The explainer behind `Reading.shap`. The default suits the classifier.
+    """
+
+    def __init__(
+        self,
+        model: Data,
+        *,
+        threshold: float | None = None,
+        hold: float | None = None,
+        using: str | Explainer | None = None,
+    ) -> None:
+        self._trained, self._using = as_result(model, "model"), using
+        self.model = load_model(self._trained)
+        self.rule = AlarmRule.of(
+            self.model,
+            convert("threshold", threshold, Fraction | None),
+            convert("hold", hold, NonNegative | None),
+        )
+        self._tolerance = 1e-4 * min((lag for lag in self.model.lags if lag), default=0)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the trajectory so far, to start on another."""
+        self._times: deque[float] = deque()
+        self._states: deque[Floats] = deque()
+        self._last_above, self._on = -math.inf, False
+
+    def update(self, state: Floats, time: float) -> Reading:
+        """Take the state at a time later than the last, and predict from it."""
+        self._remember(np.array(state, dtype=np.float64), float(time))
+        if (features := self._features(time)) is None:
+            return Reading(time=time)
+        probability = float(self.model.probability(features)[0])
+        was_on, above = self._on, probability >= self.rule.threshold
+        if above:
+            self._last_above = time
+        self._on = not self.rule.has_lapsed(time - self._last_above)
+        return Reading(
+            time=time,
+            probability=probability,
+            alarm=self._on,
+            raised=above and not was_on,
+            explain=lambda: self._explain(features),
+        )
+
+    def _remember(self, state: Floats, time: float) -> None:
+        if state.shape != self.model.flow.shape:
+            raise RelamError(
+                f"A state must have the shape {self.model.flow.shape}, not {state.shape}."
+            )
+        if not np.isfinite(state).all():
+            raise RelamError(f"The state at t = {time:g} is not finite: the solver has diverged.")
+        if not time > (latest := self._times[-1] if self._times else -math.inf):
+            raise RelamError(
+                f"Time must increase, but {time:g} follows {latest:g}. Call reset() to start on "
+                "another trajectory."
+            )
+        self._times.append(time)
+        self._states.append(state)
+        while len(self._times) > 2 and self._times[1] <= time - self.model.lags[0]:
+            self._times.popleft()
+            self._states.popleft()
+
+    def _features(self, time: float) -> Floats | None:
+        wanted = [time - lag for lag in self.model.lags]
+        if wanted[0] < self._times[0] - self._tolerance:
+            return None
+        found = [bisect.bisect_left(self._times, moment - self._tolerance) for moment in wanted]
+        for moment, index in zip(wanted, found, strict=True):
+            if self._times[index] > moment + self._tolerance:
+                raise RelamError(
+                    f"The model needs the state at t = {moment:g}, which falls between those "
+                    f"given. Update at a step that divides {self.model.lags[-2]:g}."
+                )
+        return np.array([[self._states[index] for index in found]])
+
+    @cached_property
+    def _attribute(self) -> Callable[[Floats], xr.Dataset]:
+        explainer = explainer_for(plugin_of(self._trained, Classifier), self._using, None)
+        return attributor(self.model, explainer)
+
+    def _explain(self, features: Floats) -> xr.DataArray:
+        shap = self._attribute(features)["shap"].isel(sample=0)
+        return shap.assign_coords(self.model.flow.coordinates(), lag=list(self.model.lags))

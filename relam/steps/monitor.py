@@ -1,0 +1,210 @@
+"""Predict along running or stored trajectories, and raise and explain alarms."""
+
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Flags, Floats, Integers, offsets, ranges
+from relam.core.events import next_events, quiet_stretches
+from relam.core.provenance import random_stream
+from relam.core.registry import registry
+from relam.core.roles import Classifier, Explainer, Sampler
+from relam.core.schema import Outcome
+from relam.core.splits import Split, split_of
+from relam.core.trajectories import TIME_TOLERANCE, observe, positions, whole_steps, with_flow
+from relam.core.values import Count, Fraction, NonNegative, Positive, Seed
+from relam.steps.candidates import Task
+from relam.steps.ensembles import Source, open_ensemble
+from relam.steps.explain import attributor, explainer_for
+from relam.steps.initial import Initial
+from relam.steps.jobs import Execution, Job, Output, Settings, step
+from relam.steps.live import AlarmRule
+from relam.steps.models import Model, check_compatible, load_model, plugin_of, predict_in_units
+from relam.steps.results import Data, as_result
+
+
+@step
+def monitor(
+    model: Data,
+    source: Source,
+    *,
+    n: Count | None = None,
+    duration: Positive | None = None,
+    every: Positive | None = None,
+    initial: Initial | None = None,
+    threshold: Fraction | None = None,
+    hold: NonNegative | None = None,
+    using: str | Explainer | None = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Predict at every snapshot of an ensemble, raise alarms, and explain each one.
+
+    A flow source runs trajectories that no model has been trained on. Of stored trajectories that
+    the model was trained on, only the test split is scored.
+
+    Args:
+        model: A trained classifier. For alarms, train it on samples from the `window` sampler.
+        source: A flow source, stored trajectories or a fitted surrogate.
+        n: How many trajectories: by default 100 new ones, or all that are stored or given.
+        duration: The longest that one may run. The flow has a default.
+        every: The time between predictions. The flow has a default.
+        initial: States to start from, in place of the source's random ones.
+        threshold: The probability that raises an alarm. The default had the best F-score on the
+            validation samples.
+        hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
+        using: The explainer for alarms. The default suits the classifier.
+        settings: The source's settings. The defaults are those that the model was trained with.
+        seed: Decides the initial states.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        Predictions, which `relam.analysis.alarms.score_alarms` and `relam.info` score.
+    """
+    trained = as_result(model, "model")
+    explainer = explainer_for(plugin_of(trained, Classifier), using, None)
+    known = trained.attributes
+    if isinstance(source, str) and source == known["source"]["plugin"]:
+        settings = known["source"]["settings"] | dict(settings or {})
+    ensemble, _ = open_ensemble(
+        source,
+        settings=settings,
+        size=n,
+        duration=duration,
+        every=every,
+        initial=initial,
+        event=None,
+        final=False,
+        seed=int(random_stream(seed, "monitoring").integers(2**62)),
+    )
+    if ensemble.is_endless:
+        ensemble.size = 100
+    check_compatible(trained, ensemble.flow, known["lags"], "the source")
+    ensemble.adopt_event(known["event"])
+    sampler = registry().find(known["sampler"]["plugin"], Sampler)
+    task = Task(
+        sampler=sampler.configure(known["sampler"]["settings"]),
+        flow=ensemble.flow,
+        horizon=known["horizon"],
+        every=ensemble.every,
+        block=known["block"],
+    )
+    task.check(ensemble.duration)
+    recipe = ensemble.recipe()
+
+    def compute(job: Job) -> Iterator[xr.Dataset]:
+        loaded = load_model(trained)
+        rule = AlarmRule.of(loaded, threshold, hold)
+        job.attributes |= attrs.asdict(rule)
+        watch = _Watch(
+            loaded, task, rule, attributor(loaded, explainer), recipe["origin"] == known["origin"]
+        )
+        parts = job.in_units(
+            "Monitoring", lambda unit: watch(ensemble.batch(unit)), ensemble.batches or 0
+        )
+        for part in parts:
+            yield with_flow(part.assign_coords(lag=known["lags"]), ensemble.flow, None)
+
+    return Job(
+        "predictions",
+        compute,
+        Execution(output, overwrite, workers),
+        plugins=[explainer, *ensemble.plugins],
+        inputs={"model": trained} | ensemble.inputs,
+        recipe=recipe
+        | {key: known[key] for key in ("horizon", "lags", "sampler")}
+        | {"classifier": known["plugin"], "threshold": threshold, "hold": hold, "seed": seed},
+    )
+
+
+@attrs.frozen
+class _Watch:
+    """Makes the predictions and alarms of one batch."""
+
+    model: Model
+    task: Task
+    rule: AlarmRule
+    attribute: Callable[[Floats], xr.Dataset]
+    was_trained_on: bool
+
+    def __call__(self, batch: xr.Dataset) -> xr.Dataset:
+        time, count = batch["time"].values, batch.sizes["snapshot"]
+        watched, stretch = self._watched(batch)
+        log_odds = np.full(count, np.nan)
+        log_odds[watched] = predict_in_units(
+            lambda rows: self.model.log_odds(self._features(batch, rows)), watched, workers=1
+        )
+        probability = self.model.calibration.probability(log_odds)
+        scored = np.zeros(count, dtype=bool)
+        scored[watched] = True
+        if self.was_trained_on:
+            scored &= split_of(self.task.groups(batch)) == Split.TEST
+        lead = next_events(batch, np.arange(count)) - time
+        columns = {
+            "time": time,
+            "log_odds": log_odds,
+            "probability": probability,
+            "label": self.task.labels(batch),
+            "lead": lead,
+            "scored": scored,
+        } | {name: observe(batch, self.task.flow, name) for name in self.task.flow.observables}
+        above = probability[watched] >= self.rule.threshold
+        return (
+            batch.drop_dims("snapshot")
+            .assign({name: ("snapshot", values) for name, values in columns.items()})
+            .assign(self._alarms(batch, watched[above], stretch[above], lead, scored))
+        )
+
+    def _features(self, batch: xr.Dataset, snapshots: Integers) -> Floats:
+        return batch["state"].values[snapshots[:, None] - self.task.lag_steps]
+
+    def _watched(self, batch: xr.Dataset) -> tuple[Integers, Integers]:
+        """Return the snapshots to predict at, and the quiet stretch of each.
+
+        They are those outside events with a full history, from where the sampler would begin.
+        """
+        quiet, spans = quiet_stretches(batch), self.task.sampler.spans(batch, self.task.horizon)
+        begin = np.full(batch.sizes["trajectory"], np.inf)
+        np.fmin.at(begin, positions(batch, spans["trajectory"].values), spans["first"].values)
+        position, origin = positions(batch, quiet["trajectory"].values), quiet["origin"].values
+        earliest = np.maximum(quiet["first"].values + self.model.lags[0], begin[position])
+        first = np.ceil((earliest - origin) / self.task.every - TIME_TOLERANCE)
+        last = np.rint((quiet["last"].values - origin) / self.task.every)
+        used = (first <= last) & (batch["outcome"].values[position] != Outcome.DIVERGED)
+        starts = offsets(batch["length"].values)[position[used]] + first[used].astype(np.int64)
+        lengths = (last - first + 1)[used].astype(np.int64)
+        return ranges(starts, lengths), np.repeat(np.flatnonzero(used), lengths)
+
+    def _alarms(
+        self, batch: xr.Dataset, above: Integers, stretch: Integers, lead: Floats, scored: Flags
+    ) -> xr.Dataset:
+        time, every = batch["time"].values, self.task.every
+        pause = (np.diff(above, prepend=above[:1]) - 1) * every
+        begins = self.rule.has_lapsed(pause) | (np.diff(stretch, prepend=-1) > 0)
+        onset, end = above[begins], above[np.roll(begins, -1)]
+        ends = np.cumsum(batch["length"].values)
+        position = np.searchsorted(ends, onset, side="right")
+        horizon = whole_steps("horizon", self.task.horizon, every)
+        came = np.rint(lead[end] / every) <= horizon
+        decided = scored[onset] & (came | (end + horizon < ends[position]))
+        features = self._features(batch, onset)
+        shap = self.attribute(features)["shap"].values if len(onset) else features
+        dimensions = ("alarm", "lag", *self.task.flow.axes)
+        return xr.Dataset(
+            {
+                "alarm_trajectory": ("alarm", batch["trajectory"].values[position]),
+                "alarm_time": ("alarm", time[onset]),
+                "alarm_end": ("alarm", time[end]),
+                "alarm_outcome": ("alarm", np.where(decided, came, -1).astype(np.int8)),
+                "warning_time": ("alarm", np.where(came, lead[onset], np.nan)),
+                "alarm_features": (dimensions, features),
+                "alarm_shap": (dimensions, shap.astype(np.float32)),
+            }
+        )

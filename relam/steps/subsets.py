@@ -1,0 +1,139 @@
+"""Retrain a classifier on subsets of the modes, to test what a ranking claims."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+import xarray as xr
+
+from relam.analysis.importances import rank_features
+from relam.analysis.scores import share_interval
+from relam.core.errors import RelamError
+from relam.core.registry import choose, configure
+from relam.core.roles import Classifier
+from relam.core.splits import Split, require_both_classes, take_split
+from relam.core.values import Count, Seed
+from relam.steps.jobs import Execution, Job, Output, Settings, step
+from relam.steps.results import Data, Result, as_result
+from relam.steps.train import fit_context
+from relam.steps.views import View
+
+MOST_SUBSETS = 5000
+
+
+@step
+def subsets(
+    plugin: str | Classifier,
+    samples: Data,
+    *,
+    size: Count | None = None,
+    ranking: Data | None = None,
+    n: Count | None = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    device: str = "cpu",
+    output: Output = None,
+    overwrite: bool = False,
+    workers: Count | None = None,
+) -> Job:
+    """Train and score one model for each of many subsets of the modes.
+
+    Args:
+        plugin: The classifier.
+        samples: Samples of modal data.
+        size: Try every subset of this many modes.
+        ranking: Try the k highest and the k lowest modes of this explanation, for every k. It must
+            explain the validation split, so that the test samples choose nothing.
+        n: Train on at most this many samples.
+        settings: The classifier's settings.
+        seed: Decides whatever is random in the fits.
+        device: Where a classifier that can choose should compute.
+        output: The store to write. Without one the result stays in memory.
+        overwrite: Whether to replace a store that relam wrote.
+        workers: How many cores to use. The default is all that this process may use.
+
+    Returns:
+        Over `subset`: its `family` ("all", "top" or "bottom"), each mode's `member` flag, the test
+        `accuracy` with its `interval`, and the `validation_accuracy` by which to choose.
+    """
+    (classifier,) = cast(list[Classifier], configure([choose(plugin, Classifier)], settings))
+    source = as_result(samples, "samples")
+    explanation = None if ranking is None else as_result(ranking, "explanation")
+    _check(source, size, explanation)
+    modes = source.flow.modes
+
+    def compute(job: Job) -> Iterator[xr.Dataset]:
+        families = _families(len(modes), size, explanation)
+        distinct = list(dict.fromkeys(subset for _, subset in families))
+        data = {split: take_split(source.open(), split, None if split else n) for split in Split}
+        for split, part in data.items():
+            require_both_classes(part, split)
+
+        def fit(unit: int) -> xr.Dataset:
+            seen = {s: View(modes=distinct[unit]).of_samples(part) for s, part in data.items()}
+            context = fit_context(seed, device)
+            fitted = classifier.fit(seen[Split.TRAINING], seen[Split.VALIDATION], context)
+            test, validation = (
+                (fitted.log_odds(seen[s]["features"].values) > 0) == seen[s]["label"].values
+                for s in (Split.TEST, Split.VALIDATION)
+            )
+            interval = share_interval(test, data[Split.TEST]["group"].values)
+            scores = {"accuracy": test.mean(), "validation_accuracy": validation.mean()}
+            return xr.Dataset(scores | {"interval": ("bound", interval)})
+
+        scores = dict(zip(distinct, job.in_units("Retraining", fit, len(distinct)), strict=True))
+        member = [np.isin(range(len(modes)), subset) for _, subset in families]
+        yield (
+            xr.concat([scores[subset] for _, subset in families], "subset")
+            .assign(
+                family=("subset", [family for family, _ in families]),
+                member=(("subset", "mode"), np.array(member)),
+                training_samples=data[Split.TRAINING].sizes["sample"],
+            )
+            .assign_coords(source.flow.coordinates(), bound=["low", "high"])
+        )
+
+    return Job(
+        "subsets",
+        compute,
+        Execution(output, overwrite, workers),
+        plugins=[classifier],
+        inputs={"samples": source} | ({"ranking": explanation} if explanation else {}),
+        recipe=source.inherited("source", "horizon", "sampler")
+        | {"size": size, "n": n, "seed": seed, "device": device.partition(":")[0]},
+    )
+
+
+def _check(source: Result, size: int | None, explanation: Result | None) -> None:
+    count = len(source.flow.modes)
+    if not count:
+        raise RelamError(f"{source.label} holds fields, but subsets need named modes.")
+    if size is None and explanation is None:
+        raise RelamError("Say which subsets to try, with --size or --ranking.")
+    if size is not None and not 0 < math.comb(count, size) <= MOST_SUBSETS:
+        raise RelamError(
+            f"{count} modes have {math.comb(count, size):,} subsets of {size}. Choose a size that "
+            f"gives between 1 and {MOST_SUBSETS:,}."
+        )
+    if explanation is None:
+        return
+    if explanation.attributes["split"] != "validation":
+        raise RelamError(
+            f"{explanation.label} explains the test samples, which must not choose the subsets "
+            "that they score. Explain again with --split validation."
+        )
+    if explanation.flow.modes != source.flow.modes:
+        raise RelamError(f"{explanation.label} ranks other modes than {source.label} has.")
+
+
+def _families(
+    modes: int, size: int | None, explanation: Result | None
+) -> list[tuple[str, tuple[int, ...]]]:
+    families = [("all", each) for each in itertools.combinations(range(modes), size or modes + 1)]
+    if explanation is not None:
+        order = np.argsort(rank_features(explanation.open())["rank"].values).tolist()
+        for family, ranked in {"top": order, "bottom": order[::-1]}.items():
+            families += [(family, tuple(sorted(ranked[: k + 1]))) for k in range(modes)]
+    return families

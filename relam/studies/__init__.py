@@ -1,0 +1,1 @@
+"""Studies: many steps, with sweeps, from one TOML file or Python mapping."""
