@@ -8,7 +8,7 @@ import numpy as np
 from relam import Attribution, Forest, RelamError
 from relam.core.arrays import Floats
 from relam_plugins.treeshap import kernel, lanes
-from relam_plugins.treeshap.groves import Grove, plant
+from relam_plugins.treeshap.groves import ROOT_SLOT, Grove, plant
 
 
 class ForestExplainer:
@@ -20,7 +20,7 @@ class ForestExplainer:
         self._base_value = float(forest.offset + sum(grove.mean for grove in groves))
         self._groves = [grove for grove in groves if len(grove.splits)]
         self._features = 1 + self._largest("feature")
-        self._slots = 2 + self._largest("left_slot")
+        self._slots = 1 + max(ROOT_SLOT, self._largest("right_slot"))
         self._points = _points(self._largest("distinct"))
 
     def __call__(self, features: Floats) -> Attribution:
@@ -37,7 +37,8 @@ class ForestExplainer:
             pairs = lanes.zeros(len(rows), math.comb(width, 2), dtype=np.float64)
         work = self._workspace()
         for grove in self._groves:
-            kernel.add_grove(grove.splits, _constants(grove), work, rows, sums, pairs)
+            partners = grove.partners() if self._interactions else None
+            kernel.add_grove(grove.splits, partners, _constants(grove), work, rows, sums, pairs)
         values = _from_lanes(sums, count)
         return Attribution(
             values=values.reshape(features.shape),
@@ -46,14 +47,15 @@ class ForestExplainer:
         )
 
     def _workspace(self) -> kernel.Workspace:
-        return kernel.Workspace(
+        work = kernel.Workspace(
             chance=lanes.zeros(self._slots, self._points),
-            passes=lanes.zeros(self._slots),
+            passes=lanes.zeros(2 * self._slots),
             lean=lanes.zeros(self._slots),
             parts=lanes.zeros(self._points),
-            path_features=np.zeros(self._features, np.uint32),
-            latest=np.zeros(self._features, np.uint32),
         )
+        # Every row reaches a root, and has failed no edge on the way.
+        work.chance[0] = work.passes[0] = 1
+        return work
 
     def _largest(self, field: str) -> int:
         return max((int(grove.splits[field].max()) for grove in self._groves), default=0)
@@ -73,13 +75,13 @@ def _quadrature(points: int) -> tuple[Floats, Floats]:
 def _constants(grove: Grove) -> kernel.Constants:
     # Worked out at each call, since keeping them would take more memory than the trees do.
     t, weight = _quadrature(_points(grove.most_distinct))
-    share = np.ascontiguousarray(grove.splits["edge_share"])
+    share = np.ascontiguousarray(grove.splits["feature_share"])
     inverse = 1 / ((1 - t) * share + t)
     return kernel.Constants(
         pull=t * inverse,
         gain=weight * share * inverse**2,
-        inverse=inverse,
-        hidden=1 / (1 - t[:, 0]),
+        if_passed=inverse / (1 - t),
+        if_failed=1 / (1 - t[:, 0]),
     )
 
 

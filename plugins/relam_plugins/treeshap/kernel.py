@@ -21,11 +21,11 @@ A row enters only through e and s, so all rows take the same walk and no branch 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numba
 
-from relam.core.arrays import Array, Floats, Integers
+from relam.core.arrays import Array, Floats
 from relam_plugins.treeshap.lanes import (
     Lanes,
     accumulate,
@@ -45,47 +45,42 @@ class Constants(NamedTuple):
     Attributes:
         pull: t / f.
         gain: c / f^2, times the point's quadrature weight.
-        inverse: 1 / f.
-        hidden: 1 / (1 - t), of shape (point,).
+        if_passed: 1 / (f (1 - t)).
+        if_failed: 1 / (1 - t), of shape (point,).
     """
 
     pull: Floats
     gain: Floats
-    inverse: Floats
-    hidden: Floats
+    if_passed: Floats
+    if_failed: Floats
 
 
 class Workspace(NamedTuple):
-    """What the walk remembers of its path. Float arrays end in a dimension of lanes.
+    """What the walk remembers of its path. Each array ends in a dimension of lanes.
 
     Attributes:
         chance: By slot and point: P until the split is closed, then G.
-        passes: By slot: s for the feature of the edge into the split.
         lean: By slot: e.
-        parts: By point: W / (1 - t) of the split being closed.
-        path_features: The distinct features on the path, in the order first tested.
-        latest: By feature: the split that the path entered when it last tested that feature.
+        passes: By edge: s for the feature that it tests.
+        parts: By point: W of the split last closed.
     """
 
     chance: Floats
-    passes: Floats
     lean: Floats
+    passes: Floats
     parts: Floats
-    path_features: Integers
-    latest: Integers
 
 
-def _compiled(**options: bool) -> Callable[[F], F]:
-    # Nothing here allocates, and counting references to array views would cost more than the sums.
-    return cast(Callable[[F], F], numba.njit(_nrt=False, no_cfunc_wrapper=True, **options))
+# Nothing here allocates, and counting references to array views would cost more than the sums.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+_compiled: Callable[[F], F] = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_inlined: Callable[[F], F] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
-_inlined = _compiled(forceinline=True, no_cpython_wrapper=True)
-
-
-@_compiled(cache=True, nogil=True)
+@_compiled
 def add_grove(
     splits: Array,
+    partners: Any,
     constants: Constants,
     work: Workspace,
     rows: Floats,
@@ -94,57 +89,52 @@ def add_grove(
 ) -> None:
     """Add a grove's SHAP values to `values`, and its pair sums to `pairs` unless that is None.
 
-    `rows` and `values` have shape (block, feature, lane), `pairs` (block, pair, lane).
+    `rows` and `values` have shape (block, feature, lane), `pairs` (block, pair, lane). Only pair
+    sums need `partners`.
     """
     for block in range(len(rows)):
-        for index in range(len(splits)):
-            split = splits[index]
-            if split.slot == 0:
-                _start_tree(work)
-            if pairs is not None:
-                _note_feature(splits, index, work)
-            inside = load(work.passes[splits[split.previous].slot])
+        for entered in range(len(splits)):
+            index, split = entered, splits[entered]
+            inside = load(work.passes[splits[split.previous].edge])
             if split.missing_left:
                 left = keep_at_most_or_nan(inside, rows[block, split.feature], split.threshold)
             else:
                 left = keep_at_most(inside, rows[block, split.feature], split.threshold)
             lean = left - split.left_share * inside
             if not (split.left_is_leaf and split.right_is_leaf):
-                _open(split, constants, work, lean, left, inside - left)
+                _open(splits, split, constants, work, lean, left, inside - left)
                 continue
+            integral = _open_and_close(splits, split, constants, work, lean, pairs)
             while True:
-                integral = _close(split, constants, work, lean, pairs)
                 accumulate(values[block, split.feature], lean * integral)
                 if pairs is not None:
-                    _add_pairs(splits, split, constants, work, pairs[block])
+                    _add_pairs(partners[index, : split.distinct - 1], constants, work, pairs[block])
                 if not split.completes_parent:
                     break
-                split = splits[split.parent]
+                index, split = split.parent, splits[split.parent]
                 lean = load(work.lean[split.slot])
-
-
-@_inlined
-def _start_tree(work: Workspace) -> None:
-    """Every row reaches the root, and has failed no edge on the way."""
-    store(work.passes[0], splat(1))
-    for point in range(len(work.parts)):
-        store(work.chance[0, point], splat(1))
+                integral = _close(split, constants, work, lean, pairs)
 
 
 @_inlined
 def _open(
-    split: Any, constants: Constants, work: Workspace, lean: Lanes, left: Lanes, right: Lanes
+    splits: Array,
+    split: Any,
+    constants: Constants,
+    work: Workspace,
+    lean: Lanes,
+    left: Lanes,
+    right: Lanes,
 ) -> None:
-    """Hand P and s down to the children."""
-    slot, left_slot, previous, share = split.slot, split.left_slot, split.previous, split.left_share
+    """Leave P, e and s for the splits below."""
+    slot, parent_slot, share = split.slot, split.parent_slot, split.share
+    above, towards = splits[split.parent].previous, split.side * load(work.lean[parent_slot])
+    for point in range(len(constants.if_failed)):
+        comes_here = share + constants.pull[point, above] * towards
+        store(work.chance[slot, point], load(work.chance[parent_slot, point]) * comes_here)
     store(work.lean[slot], lean)
-    store(work.passes[left_slot], left)
-    store(work.passes[left_slot + 1], right)
-    for point in range(len(constants.hidden)):
-        reach = load(work.chance[slot, point])
-        reach_left = reach * (share + constants.pull[point, previous] * lean)
-        store(work.chance[left_slot, point], reach_left)
-        store(work.chance[left_slot + 1, point], reach - reach_left)
+    store(work.passes[2 * slot], left)
+    store(work.passes[2 * slot + 1], right)
 
 
 @_inlined
@@ -152,50 +142,57 @@ def _close(
     split: Any, constants: Constants, work: Workspace, lean: Lanes, pairs: Floats | None
 ) -> Lanes:
     """Replace the split's P by its G, and return the integral of W / e."""
-    slot, left_slot, previous, share = split.slot, split.left_slot, split.previous, split.left_share
-    left_is_leaf, left_value = split.left_is_leaf, split.left_value
+    slot, right_slot, previous = split.slot, split.right_slot, split.previous
+    left_is_leaf, left_value, left_share = split.left_is_leaf, split.left_value, split.left_share
     right_is_leaf, right_value = split.right_is_leaf, split.right_value
     integral = splat(0)
-    for point in range(len(constants.hidden)):
-        left = splat(left_value) if left_is_leaf else load(work.chance[left_slot, point])
-        right = splat(right_value) if right_is_leaf else load(work.chance[left_slot + 1, point])
+    for point in range(len(constants.if_failed)):
+        left = splat(left_value) if left_is_leaf else load(work.chance[slot + 1, point])
+        right = splat(right_value) if right_is_leaf else load(work.chance[right_slot, point])
         contrast = left - right
         part = load(work.chance[slot, point]) * contrast * constants.gain[point, previous]
         integral += part
-        goes_left = share + constants.pull[point, previous] * lean
+        goes_left = left_share + constants.pull[point, previous] * lean
         store(work.chance[slot, point], right + goes_left * contrast)
         if pairs is not None:
-            store(work.parts[point], part * lean * constants.hidden[point])
+            store(work.parts[point], part * lean)
     return integral
 
 
 @_inlined
-def _note_feature(splits: Array, index: int, work: Workspace) -> None:
-    """Bring the record of the path's features up to date on entering a split."""
-    split = splits[index]
-    work.latest[splits[split.parent].feature] = index
-    if splits[split.previous].slot == 0:
-        work.path_features[split.distinct - 1] = split.feature
+def _open_and_close(
+    splits: Array,
+    split: Any,
+    constants: Constants,
+    work: Workspace,
+    lean: Lanes,
+    pairs: Floats | None,
+) -> Lanes:
+    """Do both for a split between two leaves, whose P needs no storing and whose Gs are numbers."""
+    slot, parent_slot, share, previous = split.slot, split.parent_slot, split.share, split.previous
+    above, towards = splits[split.parent].previous, split.side * load(work.lean[parent_slot])
+    contrast = split.left_value - split.right_value
+    mean, swing = split.right_value + split.left_share * contrast, lean * contrast
+    integral = splat(0)
+    for point in range(len(constants.if_failed)):
+        comes_here = share + constants.pull[point, above] * towards
+        part = load(work.chance[parent_slot, point]) * comes_here * constants.gain[point, previous]
+        integral += part
+        store(work.chance[slot, point], mean + constants.pull[point, previous] * swing)
+        if pairs is not None:
+            store(work.parts[point], part * swing)
+    return integral * contrast
 
 
 @_inlined
-def _add_pairs(
-    splits: Array, split: Any, constants: Constants, work: Workspace, pairs: Floats
-) -> None:
-    """Credit the split just closed to the pairs of its feature with the others on the path."""
-    feature = split.feature
-    work.latest[feature] = split.previous
+def _add_pairs(partners: Array, constants: Constants, work: Workspace, pairs: Floats) -> None:
+    """Credit the split last closed to the pairs of its feature with the others above it."""
     common = splat(0)
-    for point in range(len(constants.hidden)):
-        common += load(work.parts[point])
-    for position in range(split.distinct):
-        other = work.path_features[position]
-        if other == feature:
-            continue
-        edge = work.latest[other]
-        if_passed = splat(0)
-        for point in range(len(constants.hidden)):
-            if_passed += load(work.parts[point]) * constants.inverse[point, edge]
-        high, low = max(feature, other), min(feature, other)
-        pair = high * (high - 1) // 2 + low  # the order of `np.tril_indices(n, -1)`
-        accumulate(pairs[pair], load(work.passes[splits[edge].slot]) * if_passed - common)
+    for point in range(len(constants.if_failed)):
+        common += load(work.parts[point]) * constants.if_failed[point]
+    for position in range(len(partners)):
+        partner = partners[position]
+        extra = splat(0)
+        for point in range(len(constants.if_failed)):
+            extra += load(work.parts[point]) * constants.if_passed[point, partner.entered]
+        accumulate(pairs[partner.pair], load(work.passes[partner.edge]) * extra - common)

@@ -14,11 +14,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.registry import cpu_target
 from numpy.typing import DTypeLike
 
 from relam.core.arrays import Array
 
-LANES = 64
+# numba keys its cache by these features, so cached code always has the lanes that arrays do.
+_, _, _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
+# More lanes share the cost of each step of a walk, until the values no longer fit in registers.
+LANES = 64 if "+avx512f" in _CPU_FEATURES else 32
 _CACHE_LINE = 64
 
 Lanes = Any
