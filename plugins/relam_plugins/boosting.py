@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -36,6 +36,16 @@ class Booster(Classifier):
     """Gradient-boosted trees on the logistic loss. A setting means the same in every library."""
 
     offers = ("trees",)
+    # The distributions of Lellep et al. (2022), section 4.1.
+    search_space: ClassVar[Mapping[str, tuple[float, float]]] = {
+        "trees": (500, 1500),
+        "depth": (1, 50),
+        "min_child_weight": (1, 15),
+        "min_split_gain": (0.0, 5.0),
+        "subsample": (0.5, 1.0),
+        "feature_fraction": (0.5, 1.0),
+        "learning_rate": (0.001, 0.4),
+    }
 
     trees: Count = setting(300, "The most trees to grow")
     depth: Count = setting(10, "The most splits between a tree's root and a leaf")
@@ -112,6 +122,11 @@ def load_booster(model: xr.Dataset, expected: type[F], plugin: str) -> F:
         raise RelamError(
             f"This format holds only models trained with {plugin}, not with "
             f"{loaded.attributes['plugin']}. Choose another format, or train with {plugin}."
+        )
+    if loaded.view.folds:
+        raise RelamError(
+            "This model was trained with --symmetries, so outside relam it would misread states. "
+            "Train without, or use it through relam.load_model."
         )
     return loaded.fitted
 

@@ -1,73 +1,111 @@
-"""Score predictions along trajectories: moment by moment, and as alarms."""
+"""Raise alarms from probabilities along trajectories, and score them."""
 
+import attrs
 import numpy as np
 import xarray as xr
 
 from relam.analysis.scores import confusion, share_interval
-from relam.core.arrays import Flags, Floats, offsets
+from relam.core.arrays import Flags, Floats
 
 _RELIABILITY_EDGES = np.array([0, 0.003, 0.01, 0.03, *np.linspace(0.1, 0.9, 9), 0.97])
 
 
-def score_alarms(predictions: xr.Dataset) -> xr.Dataset:
-    """Score what `monitor` recorded, on the snapshots that the model was never trained on.
+@attrs.frozen
+class AlarmRule:
+    """When an alarm is on.
+
+    It starts when the probability reaches `threshold`, and ends once that was more than `hold` ago,
+    so that a flickering probability raises one alarm and not dozens.
+    """
+
+    threshold: float
+    hold: float
+
+    def has_lapsed(self, pause: Floats | float) -> Flags:
+        """Return whether an alarm is over, this long after the threshold was last reached."""
+        return np.greater(pause, self.hold * (1 + 1e-9))
+
+
+def find_alarms(predictions: xr.Dataset, rule: AlarmRule) -> xr.Dataset:
+    """List the alarms, with the `alarm_snapshot` at which each is raised.
+
+    An alarm is true if an event comes within a horizon of its last moment above the threshold. Its
+    outcome is unknown if the record ends sooner, or if the model was trained on that moment.
+    """
+    time, lead, probability = (predictions[name].values for name in ("time", "lead", "probability"))
+    every, ends = predictions.attrs["every"], np.cumsum(predictions["length"].values)
+    (above,) = np.nonzero(probability >= rule.threshold)
+    position = np.searchsorted(ends, above, side="right")
+    # Nothing is predicted inside an event, so an alarm never outlasts one.
+    stretch = position + np.searchsorted(np.flatnonzero(np.isnan(probability)), above)
+    pause = (np.diff(above, prepend=above[:1]) - 1) * every
+    begins = rule.has_lapsed(pause) | (np.diff(stretch, prepend=-1) > 0)
+    onset, end, position = above[begins], above[np.roll(begins, -1)], position[begins]
+    horizon = round(predictions.attrs["horizon"] / every)
+    came = np.rint(lead[end] / every) <= horizon
+    decided = predictions["scored"].values[onset] & (came | (end + horizon < ends[position]))
+    alarms = {
+        "alarm_snapshot": onset,
+        "alarm_trajectory": predictions["trajectory"].values[position],
+        "alarm_time": time[onset],
+        "alarm_end": time[end],
+        "alarm_outcome": np.where(decided, came, -1).astype(np.int8),
+        "warning_time": np.where(came, lead[onset], np.nan),
+    }
+    return xr.Dataset({name: ("alarm", values) for name, values in alarms.items()})
+
+
+def score_alarms(predictions: xr.Dataset, *, threshold: float | None = None) -> xr.Dataset:
+    """Score what `monitor` recorded, at its own threshold or another.
 
     Returns:
-        Moment by moment: the row-normalised `confusion` of the model's own decision, the
-        `moment_precision` and `moment_recall` of the alarm's threshold for an event within the
-        horizon, and `forecast` against `observed` rates. Alarm by alarm: `precision`, `recall`,
-        `false_alarm_rate` per unit time, and each caught event's `warning_time`.
+        Moment by moment: the `confusion` counts of the model's own decision, the `moment_precision`
+        and `moment_recall` of the threshold for an event within the horizon, and `forecast` against
+        `observed` rates. Alarm by alarm: `precision`, `recall`, the `false_alarm_rate` per unit
+        time, and the `warning_time` of each event that was announced.
     """
-    data, horizon = predictions.compute(), predictions.attrs["horizon"]
-    scored, label, lead = (data[name].values for name in ("scored", "label", "lead"))
-    labelled = scored & (label >= 0)
-    counts = confusion(label[labelled] == 1, data["log_odds"].values[labelled] > 0)
-    probability, time = data["probability"].values, data["time"].values
-
-    lengths = data["length"].values
-    owner = np.repeat(data["trajectory"].values, lengths)
-    left = np.repeat(time[offsets(lengths) + lengths - 1], lengths) - time
-    near = lead <= horizon
-    known = scored & (near | (left >= horizon))
-    above = probability >= predictions.attrs["threshold"]
-
-    # An event counts if its last quiet moment was scored, as does its first true alarm.
-    events = np.flatnonzero(scored & (lead < 1.5 * predictions.attrs["every"]))
-    outcome, warning = data["alarm_outcome"].values, data["warning_time"].values
-    announced = np.column_stack([data["alarm_trajectory"], data["alarm_time"] + warning])
-    earliest = dict(
-        zip(map(_key, announced[outcome == 1][::-1]), warning[outcome == 1][::-1], strict=True)
+    data, every = predictions.compute(), predictions.attrs["every"]
+    rule = AlarmRule(
+        data.attrs["threshold"] if threshold is None else threshold, data.attrs["hold"]
     )
-    due = np.column_stack([owner[events], time[events] + lead[events]])
-    warned = np.array([earliest.get(_key(event), np.nan) for event in due])
-    caught, decided = ~np.isnan(warned), outcome >= 0
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return xr.Dataset(
-            {
-                "confusion": (("actual", "predicted"), counts / counts.sum(axis=1, keepdims=True)),
-                "moment_precision": _share(near[known & above]),
-                "moment_recall": _share(above[known & near]),
-                "share_under_alarm": _share(above[scored]),
-                "events": len(events),
-                "alarms": decided.sum(),
-                "false_alarms": (outcome == 0).sum(),
-                "precision": _share(outcome[decided] == 1),
-                "precision_interval": (
-                    "bound",
-                    share_interval(outcome[decided] == 1, data["alarm_trajectory"].values[decided]),
-                ),
-                "recall": _share(caught),
-                "recall_interval": ("bound", share_interval(caught, owner[events])),
-                "false_alarm_rate": (outcome == 0).sum() / (known.sum() * data.attrs["every"]),
-                "warning_time": ("caught", warned[caught]),
-            }
-            | _reliability(probability[labelled & known], label[labelled & known] == 1),
-            coords={"actual": [0, 1], "predicted": [0, 1], "bound": ["low", "high"]},
-        )
+    scored, label, probability = (data[name].values for name in ("scored", "label", "probability"))
+    lengths, steps_left = data["length"].values, np.rint(data["lead"].values / every)
+    horizon = round(data.attrs["horizon"] / every)
+    near, above = steps_left <= horizon, probability >= rule.threshold
+    recorded = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(scored)) > horizon
+    known, labelled = scored & (near | recorded), scored & (label >= 0)
 
-
-def _key(event: Floats) -> tuple[float, ...]:
-    return tuple(event.round(6).tolist())
+    alarms = find_alarms(data, rule)
+    outcome, onset = alarms["alarm_outcome"].values, alarms["alarm_snapshot"].values
+    true = onset[outcome == 1]
+    announced, first = np.unique(true + steps_left[true], return_index=True)
+    events = np.flatnonzero(scored & (steps_left == 1)) + 1
+    caught, decided = np.isin(events, announced), outcome >= 0
+    owner = np.repeat(data["group"].values, lengths)
+    scores = {
+        "confusion": (
+            ("actual", "predicted"),
+            confusion(label[labelled] == 1, data["log_odds"].values[labelled] > 0),
+        ),
+        "moment_precision": _share(near[known & above]),
+        "moment_recall": _share(above[known & near]),
+        "events": len(events),
+        "alarms": decided.sum(),
+        "false_alarms": (outcome == 0).sum(),
+        "false_alarm_rate": (outcome == 0).sum() / (every * known.sum() or np.nan),
+        "precision": _share(outcome[decided] == 1),
+        "precision_interval": (
+            "bound",
+            share_interval(outcome[decided] == 1, owner[onset[decided]]),
+        ),
+        "recall": _share(caught),
+        "recall_interval": ("bound", share_interval(caught, owner[events])),
+        "warning_time": ("caught", data["lead"].values[true[first]][np.isin(announced, events)]),
+    }
+    return xr.Dataset(
+        scores | _reliability(probability[labelled], label[labelled] == 1),
+        coords={"actual": [0, 1], "predicted": [0, 1], "bound": ["low", "high"]},
+    )
 
 
 def _share(flags: Flags) -> float:

@@ -19,7 +19,7 @@ class Calibration:
 
     def probability(self, log_odds: Floats) -> Floats:
         """Return the probability of class 1 along trajectories, where the classes are unequal."""
-        probability: Floats = special.expit(self.slope * np.float64(log_odds) + self.intercept)
+        probability: Floats = special.expit(self.slope * log_odds.astype(float) + self.intercept)
         return probability
 
 

@@ -122,7 +122,7 @@ def _named_groups(groups: Mapping[str, Any], at: dict[str, Array]) -> tuple[list
         if not inside.any() or (member[inside] < len(names)).any():
             raise RelamError(f"The group {name!r} is empty, or overlaps an earlier one.")
         member[inside] = number
-    return (names + ["the rest"] if (member == len(names)).any() else names), member
+    return ([*names, "the rest"] if (member == len(names)).any() else names), member
 
 
 def _selected(axis: str, values: Array, wanted: Any) -> Array:

@@ -1,4 +1,4 @@
-"""How well a classifier does on held-out samples, beside the simplest rule that could replace it."""
+"""How well a classifier does on held-out samples, beside the simplest rule that could do."""
 
 from collections.abc import Iterator
 
@@ -88,7 +88,7 @@ class Threshold:
     def predict(self, samples: xr.Dataset) -> Flags:
         """Apply the rule."""
         values = next(column for name, column in _variables(samples) if name == self.variable)
-        return (values > self.value) == self.above
+        return values > self.value if self.above else values <= self.value
 
     def __str__(self) -> str:
         return f"{self.variable} {'>' if self.above else '<='} {self.value:.4g}"

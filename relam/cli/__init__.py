@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Any
 
 from relam.cli.commands import app
 from relam.core.errors import RelamError, RelamWarning
@@ -12,11 +13,12 @@ __all__ = ["app", "main"]
 def main() -> None:
     """Run a command, showing a user's mistake as a short message and not as a traceback."""
     usual = warnings.formatwarning
-    warnings.formatwarning = lambda message, category, *rest: (  # type: ignore[assignment]
-        f"Warning: {message}\n"
-        if issubclass(category, RelamWarning)
-        else usual(message, category, *rest)
-    )
+
+    def brief(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> str:
+        is_ours = issubclass(category, RelamWarning)
+        return f"Warning: {message}\n" if is_ours else usual(message, category, *where, **more)
+
+    warnings.formatwarning = brief
     try:
         app(prog_name="relam")
     except (RelamError, OSError) as error:

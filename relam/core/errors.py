@@ -12,6 +12,10 @@ class DamagedStoreError(RelamError):
     """A store that relam wrote, but whose files are no longer what it wrote."""
 
 
+class MissingLibraryError(RelamError):
+    """A plugin whose optional libraries are not installed."""
+
+
 class RelamWarning(UserWarning):
     """Something that the user should know, although the work goes on."""
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 import attrs
 import pluggy
 
-from relam.core.errors import RelamError, RelamWarning, unknown
+from relam.core.errors import MissingLibraryError, RelamError, RelamWarning, unknown
 from relam.core.plugin import Plugin, setting_types
 
 P = TypeVar("P", bound=Plugin)
@@ -105,7 +105,7 @@ class Registry:
             if name in self.problems:
                 warnings.warn(self.problems[name], RelamWarning, stacklevel=2)
             if advice := choices[name].missing_libraries():
-                raise RelamError(advice)
+                raise MissingLibraryError(advice)
             return choices[name]
         if name in self.plugins:
             raise RelamError(
@@ -212,5 +212,5 @@ def choose(choice: "str | P", *roles: type[P]) -> "type[P] | P":
         wanted = " or ".join(role.role for role in roles)
         raise RelamError(f"Expected the name of a {wanted} or such an object, not {choice!r}.")
     if advice := choice.missing_libraries():
-        raise RelamError(advice)
+        raise MissingLibraryError(advice)
     return choice

@@ -134,5 +134,5 @@ _HOOKS: dict[type, Callable[[Any, Any], Any]] = {
 }
 for _type, _hook in _HOOKS.items():
     _converter.register_structure_hook(_type, _hook)
-_converter.register_structure_hook_func(lambda hint: get_origin(hint) is Annotated, _to_limited)
+_converter.register_structure_hook_func(lambda hint: hasattr(hint, "__metadata__"), _to_limited)
 _converter.register_structure_hook_func(_is_list, _to_tuple)

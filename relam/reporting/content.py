@@ -67,12 +67,14 @@ class Findings(Mapping[str, "xr.Dataset"]):
     Attributes:
         title: Heads the report.
         description: Opens it.
+        notices: What the reader must know first, such as steps that were left out.
         entries: The results, in the order that they were made.
-        summary: Once a study has run, the path of its `report` and the headline `figures`.
+        summary: Once a study has run, the path of its `report` and its `headlines`.
     """
 
     title: str
     description: str = ""
+    notices: Sequence[str] = ()
     entries: Sequence[Entry] = attrs.field(repr=lambda entries: repr([e.label for e in entries]))
     summary: Mapping[str, Any] = attrs.field(factory=dict)
 

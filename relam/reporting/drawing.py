@@ -67,6 +67,11 @@ def span(interval: Any, scale: float = 1, form: str = ".0f") -> str:
     return f"{low:{form}} to {high:{form}}"
 
 
+def with_interval(share: Any, interval: Any) -> str:
+    """Format a share and its interval."""
+    return f"{percent(share)} ({span(interval, 100, '.1f')})"
+
+
 def condition_of(attributes: dict[str, Any]) -> Event | None:
     """Return the condition that defines a result's event, if one does."""
     event = attributes["event"] or {}
@@ -108,10 +113,11 @@ def heat_map(
     columns: Sequence[object],
     *,
     form: str = ".2f",
+    cmap: str = "Blues",
     **colours: Any,
 ) -> Any:
     """Draw a matrix with its numbers written in, and return the image for a colour bar."""
-    image = panel.imshow(values, aspect="auto", **{"cmap": "Blues"} | colours)
+    image = panel.imshow(values, aspect="auto", cmap=cmap, **colours)
     panel.set_xticks(range(len(columns)), map(plain, columns))
     panel.set_yticks(range(len(rows)), map(plain, rows))
     if len(columns) > 4 and max(len(str(column)) for column in columns) > 4:

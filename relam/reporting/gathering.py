@@ -22,11 +22,11 @@ INDEX = "study.json"
 
 
 def write_index(
-    folder: Path, title: str, description: str, results: Iterable[Mapping[str, Any]]
+    folder: Path, heading: Mapping[str, Any], results: Iterable[Mapping[str, Any]]
 ) -> None:
-    """Record which stores make up a study."""
+    """Record which stores make up a study, and the title, description and notices of its report."""
     index = {"format": "relam", "format_version": FORMAT_VERSION, "kind": "study"}
-    index |= {"title": title, "description": description, "results": list(results)}
+    index |= {"heading": heading, "results": list(results)}
     with atomic_file(folder / INDEX) as file:
         file.write_text(json.dumps(as_json(index), indent=1), encoding="utf-8")
 
@@ -54,17 +54,12 @@ def gather(results: str | Path | xr.Dataset | Mapping[str, xr.Dataset]) -> Findi
     """Open a study's folder, a folder of stores, one result, or results by name."""
     if isinstance(results, Findings):
         return results
-    if isinstance(results, xr.Dataset):
-        results = {as_result(results).kind: results}
     if isinstance(results, Mapping):
-        return _loose(
-            [Entry(label=k, step=k, data=as_result(v).open()) for k, v in results.items()]
-        )
+        named = {as_result(results).kind: results} if isinstance(results, xr.Dataset) else results
+        return _loose([Entry(label=k, step=k, data=as_result(v).open()) for k, v in named.items()])
     path = Path(results).expanduser()
     if index := _read_index(path):
-        entries = list(_study_entries(path, index))
-        title, description = index["title"], index["description"]
-        return Findings(title=title, description=description, entries=entries)
+        return Findings(**index["heading"], entries=list(_study_entries(path, index)))
     stores = [path] if is_store(path) else sorted(p.parent for p in path.glob("*/zarr.json"))
     return _loose([Entry(label=p.stem, step=p.stem, data=open_store(p), path=p) for p in stores])
 

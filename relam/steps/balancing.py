@@ -124,7 +124,7 @@ class Collector:
         wanted = np.column_stack([pairs, pairs])
         wanted[pairs.argmax(), 1] -= size % 2
         available = np.array(tally.available)
-        shares = [_share_out(wanted[c], available[:, *c], rng) for c in np.ndindex(CELLS)]
+        shares = [_share_out(int(wanted[c]), available[:, *c], rng) for c in np.ndindex(CELLS)]
         return np.column_stack(shares).reshape(-1, *CELLS)
 
     def _gather(self, job: Job, shares: Integers) -> xr.Dataset:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Integers, offsets, ranges
+from relam.core.arrays import Floats, Integers, offsets, ranges
 from relam.core.errors import RelamError
 from relam.core.events import next_events
 from relam.core.flow import Flow
@@ -98,6 +98,10 @@ class Task:
             longest=batch["lifetime"].values.max(),
         )
 
+    def features(self, batch: xr.Dataset, snapshots: Integers) -> Floats:
+        """Return the states (sample, lag, ...) that predictions at these snapshots are made from."""
+        return np.take(batch["state"].values, snapshots[:, None] - self.lag_steps, axis=0)
+
     def labels(self, batch: xr.Dataset) -> Integers:
         """Return the class of every snapshot, or -1 where it is in neither."""
         spans = attrs.evolve(self, block=None)._spans(batch)
@@ -162,7 +166,7 @@ class Task:
             "time": now["time"].values,
             "next_event": next_events(batch, snapshot),
         } | {name: observe(now, self.flow, name) for name in self.flow.observables}
-        features = batch["state"].values[snapshot[:, None] - self.lag_steps]
+        features = self.features(batch, snapshot)
         return xr.Dataset(
             {"features": (("sample", "lag", *self.flow.axes), features)}
             | {name: ("sample", values) for name, values in columns.items()}

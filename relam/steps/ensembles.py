@@ -163,7 +163,9 @@ class _Simulation(Ensemble):
 
     def _batch(self, unit: int) -> xr.Dataset:
         first = unit * self.batch_size
-        numbers = np.arange(first, min(first + self.batch_size, self.size or math.inf), dtype=int)
+        numbers = (
+            first + np.arange(self.batch_size)[: None if self.size is None else self.size - first]
+        )
         runs = self.source.simulate(
             self._initial_states(numbers), every=self.every, snapshots=self.snapshots
         )

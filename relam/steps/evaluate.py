@@ -9,7 +9,13 @@ from relam.core.roles import Classifier
 from relam.core.splits import Split, require_both_classes, take_split
 from relam.core.values import Count
 from relam.steps.jobs import Execution, Job, Output, step
-from relam.steps.models import check_compatible, load_model, plugin_of, predict_in_units
+from relam.steps.models import (
+    check_compatible,
+    classifier_of,
+    load_model,
+    plugin_of,
+    predict_in_units,
+)
 from relam.steps.results import Data, as_result
 
 BASELINE_SAMPLES = 100_000
@@ -58,7 +64,5 @@ def evaluate(
         compute,
         Execution(output, overwrite, workers),
         inputs={"model": trained, "data": source},
-        recipe=source.inherited("source", "horizon", "lags", "sampler")
-        | {"classifier": trained.attributes["plugin"]}
-        | {key: trained.attributes[key] for key in ("features", "symmetries")},
+        recipe=source.inherited("source", "horizon", "lags", "sampler") | classifier_of(trained),
     )

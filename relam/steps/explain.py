@@ -14,7 +14,7 @@ from relam.core.roles import Attribution, Classifier, Explainer
 from relam.core.splits import Split, take_split
 from relam.core.values import Count, convert
 from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import Model, check_compatible, load_model, plugin_of
+from relam.steps.models import Model, check_compatible, classifier_of, load_model, plugin_of
 from relam.steps.results import Data, as_result
 
 ADDITIVITY_TOLERANCE = 1e-3
@@ -88,7 +88,8 @@ def explain(
         plugins=[explainer],
         inputs={"model": trained, "samples": source},
         recipe=source.inherited("source", "horizon", "lags", "sampler")
-        | {"classifier": trained.attributes["plugin"], "units": "log-odds"}
+        | classifier_of(trained)
+        | {"units": "log-odds"}
         | {"interactions": interactions, "n": n, "split": split},
     )
 

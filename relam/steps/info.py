@@ -137,7 +137,8 @@ def _predictions(data: xr.Dataset) -> Facts:
         {"plugin": data.attrs["classifier"], "trajectories": data.sizes["trajectory"]}
         | {"diverged": int((data["outcome"] == Outcome.DIVERGED).sum())}
         | {key: data.attrs[key] for key in ("threshold", "hold")}
-        | _values(scores, "confusion", "events", "alarms", "false_alarms", "precision", "recall")
+        | {"confusion": (scores["confusion"] / scores["confusion"].sum("predicted")).values}
+        | _values(scores, "events", "alarms", "false_alarms", "precision", "recall")
         | _values(scores, "false_alarm_rate", "moment_precision", "moment_recall")
         | {
             "warning_time_quartiles": np.quantile(warned, [0.25, 0.5, 0.75])

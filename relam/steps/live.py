@@ -10,7 +10,8 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Flags, Floats
+from relam.analysis.alarms import AlarmRule
+from relam.core.arrays import Floats
 from relam.core.errors import RelamError
 from relam.core.roles import Classifier, Explainer
 from relam.core.values import Fraction, NonNegative, convert
@@ -21,28 +22,12 @@ from relam.steps.results import Data, as_result
 _HOLD_IN_HORIZONS = 0.1
 
 
-@attrs.frozen
-class AlarmRule:
-    """When an alarm is on.
-
-    It starts when the probability reaches `threshold`, and ends once that was more than `hold` ago,
-    so that a flickering probability raises one alarm and not dozens.
-    """
-
-    threshold: float
-    hold: float
-
-    @classmethod
-    def of(cls, model: Model, threshold: float | None, hold: float | None) -> "AlarmRule":
-        """Fill in the model's defaults."""
-        return cls(
-            model.calibration.threshold if threshold is None else threshold,
-            _HOLD_IN_HORIZONS * model.attributes["horizon"] if hold is None else hold,
-        )
-
-    def has_lapsed(self, pause: Floats | float) -> Flags:
-        """Return whether an alarm is over, this long after the threshold was last reached."""
-        return np.greater(pause, self.hold * (1 + 1e-9))
+def alarm_rule(model: Model, threshold: float | None, hold: float | None) -> AlarmRule:
+    """Return the rule for alarms, with the model's defaults for what the user leaves open."""
+    return AlarmRule(
+        model.calibration.threshold if threshold is None else threshold,
+        _HOLD_IN_HORIZONS * model.attributes["horizon"] if hold is None else hold,
+    )
 
 
 @attrs.frozen(slots=False, kw_only=True, eq=False)
@@ -91,7 +76,7 @@ class Monitor:
     ) -> None:
         self._trained, self._using = as_result(model, "model"), using
         self.model = load_model(self._trained)
-        self.rule = AlarmRule.of(
+        self.rule = alarm_rule(
             self.model,
             convert("threshold", threshold, Fraction | None),
             convert("hold", hold, NonNegative | None),
@@ -161,4 +146,4 @@ class Monitor:
 
     def _explain(self, features: Floats) -> xr.DataArray:
         shap = self._attribute(features)["shap"].isel(sample=0)
-        return shap.assign_coords(self.model.flow.coordinates(), lag=list(self.model.lags))
+        return shap.assign_coords(self.model.flow.coordinates() | {"lag": list(self.model.lags)})

@@ -42,7 +42,11 @@ def pack(parameters: Parameters, prefix: str = _PREFIX) -> xr.Dataset:
 
 def unpack(model: xr.Dataset, prefix: str = _PREFIX) -> dict[str, Any]:
     """Undo `pack`."""
-    readers = {"array": np.array, "bytes": bytes, "json": lambda a: json.loads(bytes(a))}
+    readers: dict[str, Callable[[Array], object]] = {
+        "array": np.array,
+        "bytes": bytes,
+        "json": lambda content: json.loads(bytes(content)),
+    }
     return {
         str(name).removeprefix(prefix): readers[variable.attrs["stored_as"]](variable.values)
         for name, variable in model.data_vars.items()
@@ -61,6 +65,12 @@ def plugin_of(model: Result, role: type[Learner]) -> Learner:
             "give its file with --plugin."
         )
     return registry().find(name, role).configure(model.attributes["settings"])
+
+
+def classifier_of(model: Result) -> dict[str, Any]:
+    """Return the attributes by which a result made with a classifier describes it."""
+    known = model.attributes
+    return {"classifier": known["plugin"]} | {key: known[key] for key in ("features", "symmetries")}
 
 
 def check_compatible(model: Result, flow: Flow, lags: list[float], label: str) -> None:
@@ -108,24 +118,27 @@ class Model:
     def read(self, features: Floats | xr.DataArray) -> Floats:
         """Check features of shape (sample, lag, ...). With one lag, that axis may be left out."""
         if isinstance(features, xr.DataArray):
-            named = {"lag": self.lags, **self.flow.axes}
-            for axis in named.keys() & features.coords.keys() & set(features.dims):
-                if tuple(features[axis].values.tolist()) != named[str(axis)]:
-                    raise RelamError(
-                        f"The model expects {self.expects}, but was given the {axis} values "
-                        f"{features[axis].values.tolist()}."
-                    )
-            if set(features.dims) >= named.keys():
-                features = features.transpose(..., *named)
+            features = self._in_order(features)
         array = np.asarray(features)
         if array.shape[1:] == self.flow.shape and len(self.lags) == 1:
             array = array[:, None]
         if array.shape[1:] != (shape := (len(self.lags), *self.flow.shape)):
             raise RelamError(
-                f"The model expects {self.expects}: the shape (samples, {', '.join(map(str, shape))}), "
-                f"not {np.shape(features)}."
+                f"The model expects {self.expects}: each sample must have the shape {shape}, but "
+                f"the features have the shape {np.shape(features)}."
             )
         return array
+
+    def _in_order(self, features: xr.DataArray) -> xr.DataArray:
+        named = {"lag": self.lags, **self.flow.axes}
+        present = [axis for axis in named if axis in features.dims]
+        for axis in present:
+            if axis in features.coords and tuple(features[axis].values.tolist()) != named[axis]:
+                raise RelamError(
+                    f"The model expects {self.expects}, but was given the {axis} values "
+                    f"{features[axis].values.tolist()}."
+                )
+        return features.transpose(..., *present)
 
     def log_odds(self, features: Floats | xr.DataArray) -> Floats:
         """Return the log-odds of the event, for classes as balanced as they were in training."""

@@ -6,22 +6,30 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from relam.core.arrays import Flags, Floats, Integers, offsets, ranges
+from relam.analysis.alarms import AlarmRule, find_alarms
+from relam.core.arrays import Floats, Integers, offsets, ranges
 from relam.core.events import next_events, quiet_stretches
 from relam.core.provenance import random_stream
 from relam.core.registry import registry
 from relam.core.roles import Classifier, Explainer, Sampler
 from relam.core.schema import Outcome
 from relam.core.splits import Split, split_of
-from relam.core.trajectories import TIME_TOLERANCE, observe, positions, whole_steps, with_flow
+from relam.core.trajectories import TIME_TOLERANCE, observe, positions, with_flow
 from relam.core.values import Count, Fraction, NonNegative, Positive, Seed
 from relam.steps.candidates import Task
 from relam.steps.ensembles import Source, open_ensemble
 from relam.steps.explain import attributor, explainer_for
 from relam.steps.initial import Initial
 from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.live import AlarmRule
-from relam.steps.models import Model, check_compatible, load_model, plugin_of, predict_in_units
+from relam.steps.live import alarm_rule
+from relam.steps.models import (
+    Model,
+    check_compatible,
+    classifier_of,
+    load_model,
+    plugin_of,
+    predict_in_units,
+)
 from relam.steps.results import Data, as_result
 
 
@@ -101,7 +109,7 @@ def monitor(
 
     def compute(job: Job) -> Iterator[xr.Dataset]:
         loaded = load_model(trained)
-        rule = AlarmRule.of(loaded, threshold, hold)
+        rule = alarm_rule(loaded, threshold, hold)
         job.attributes |= attrs.asdict(rule)
         watch = _Watch(
             loaded, task, rule, attributor(loaded, explainer), recipe["origin"] == known["origin"]
@@ -120,7 +128,8 @@ def monitor(
         inputs={"model": trained} | ensemble.inputs,
         recipe=recipe
         | {key: known[key] for key in ("horizon", "lags", "sampler")}
-        | {"classifier": known["plugin"], "threshold": threshold, "hold": hold, "seed": seed},
+        | classifier_of(trained)
+        | {"threshold": threshold, "hold": hold, "seed": seed},
     )
 
 
@@ -136,37 +145,38 @@ class _Watch:
 
     def __call__(self, batch: xr.Dataset) -> xr.Dataset:
         time, count = batch["time"].values, batch.sizes["snapshot"]
-        watched, stretch = self._watched(batch)
+        watched = self._watched(batch)
         log_odds = np.full(count, np.nan)
         log_odds[watched] = predict_in_units(
-            lambda rows: self.model.log_odds(self._features(batch, rows)), watched, workers=1
+            lambda rows: self.model.log_odds(self.task.features(batch, rows)), watched, workers=1
         )
         probability = self.model.calibration.probability(log_odds)
         scored = np.zeros(count, dtype=bool)
         scored[watched] = True
         if self.was_trained_on:
             scored &= split_of(self.task.groups(batch)) == Split.TEST
-        lead = next_events(batch, np.arange(count)) - time
         columns = {
             "time": time,
             "log_odds": log_odds,
             "probability": probability,
             "label": self.task.labels(batch),
-            "lead": lead,
+            "lead": next_events(batch, np.arange(count)) - time,
             "scored": scored,
         } | {name: observe(batch, self.task.flow, name) for name in self.task.flow.observables}
-        above = probability[watched] >= self.rule.threshold
-        return (
-            batch.drop_dims("snapshot")
-            .assign({name: ("snapshot", values) for name, values in columns.items()})
-            .assign(self._alarms(batch, watched[above], stretch[above], lead, scored))
+        predictions = batch.drop_dims("snapshot").assign(
+            {name: ("snapshot", values) for name, values in columns.items()}
+        )
+        timing = {"every": self.task.every, "horizon": self.task.horizon}
+        alarms = find_alarms(predictions.assign_attrs(timing), self.rule)
+        features = self.task.features(batch, alarms["alarm_snapshot"].values)
+        shap = self.attribute(features)["shap"].values if len(features) else features
+        dimensions = ("alarm", "lag", *self.task.flow.axes)
+        return predictions.assign(alarms.drop_vars("alarm_snapshot")).assign(
+            alarm_features=(dimensions, features), alarm_shap=(dimensions, shap.astype(np.float32))
         )
 
-    def _features(self, batch: xr.Dataset, snapshots: Integers) -> Floats:
-        return batch["state"].values[snapshots[:, None] - self.task.lag_steps]
-
-    def _watched(self, batch: xr.Dataset) -> tuple[Integers, Integers]:
-        """Return the snapshots to predict at, and the quiet stretch of each.
+    def _watched(self, batch: xr.Dataset) -> Integers:
+        """Return the snapshots to predict at.
 
         They are those outside events with a full history, from where the sampler would begin.
         """
@@ -180,31 +190,4 @@ class _Watch:
         used = (first <= last) & (batch["outcome"].values[position] != Outcome.DIVERGED)
         starts = offsets(batch["length"].values)[position[used]] + first[used].astype(np.int64)
         lengths = (last - first + 1)[used].astype(np.int64)
-        return ranges(starts, lengths), np.repeat(np.flatnonzero(used), lengths)
-
-    def _alarms(
-        self, batch: xr.Dataset, above: Integers, stretch: Integers, lead: Floats, scored: Flags
-    ) -> xr.Dataset:
-        time, every = batch["time"].values, self.task.every
-        pause = (np.diff(above, prepend=above[:1]) - 1) * every
-        begins = self.rule.has_lapsed(pause) | (np.diff(stretch, prepend=-1) > 0)
-        onset, end = above[begins], above[np.roll(begins, -1)]
-        ends = np.cumsum(batch["length"].values)
-        position = np.searchsorted(ends, onset, side="right")
-        horizon = whole_steps("horizon", self.task.horizon, every)
-        came = np.rint(lead[end] / every) <= horizon
-        decided = scored[onset] & (came | (end + horizon < ends[position]))
-        features = self._features(batch, onset)
-        shap = self.attribute(features)["shap"].values if len(onset) else features
-        dimensions = ("alarm", "lag", *self.task.flow.axes)
-        return xr.Dataset(
-            {
-                "alarm_trajectory": ("alarm", batch["trajectory"].values[position]),
-                "alarm_time": ("alarm", time[onset]),
-                "alarm_end": ("alarm", time[end]),
-                "alarm_outcome": ("alarm", np.where(decided, came, -1).astype(np.int8)),
-                "warning_time": ("alarm", np.where(came, lead[onset], np.nan)),
-                "alarm_features": (dimensions, features),
-                "alarm_shap": (dimensions, shap.astype(np.float32)),
-            }
-        )
+        return ranges(starts, lengths)

@@ -92,7 +92,7 @@ def subsets(
                 member=(("subset", "mode"), np.array(member)),
                 training_samples=data[Split.TRAINING].sizes["sample"],
             )
-            .assign_coords(source.flow.coordinates(), bound=["low", "high"])
+            .assign_coords(source.flow.coordinates() | {"bound": ["low", "high"]})
         )
 
     return Job(

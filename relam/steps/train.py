@@ -68,7 +68,7 @@ def train(
     Returns:
         A model. `load_model` turns a classifier's into an object that predicts.
     """
-    (learner,) = configure([choose(plugin, Classifier, Surrogate)], settings)  # type: ignore[misc]
+    (learner,) = configure([choose(plugin, Classifier, Surrogate)], settings)
     source = as_result(data, "samples" if isinstance(learner, Classifier) else "trajectories")
     recipe = source.inherited("source", "origin", "every")
     recipe |= {"role": learner.role, "seed": seed, "device": device.partition(":")[0]}

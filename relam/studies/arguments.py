@@ -1,4 +1,4 @@
-"""Fill in the arguments of one call from the study, its step, the sweep and the user's overrides."""
+"""Fill in one call's arguments from the study, its step, the sweep and the user's overrides."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,7 +12,6 @@ from relam.core.registry import registry
 from relam.core.roles import FlowSource
 from relam.core.values import Seed, convert
 from relam.steps.initial import FILE
-from relam.steps.jobs import Job
 from relam.steps.results import REFERENCE
 from relam.studies.commands import REQUIRED, command_named
 from relam.studies.definition import StepDefinition, Study
@@ -38,7 +37,7 @@ class Arguments:
     _plugins_used: set[str] = attrs.field(factory=set, init=False)
     _overridable: set[str] = attrs.field(factory=set, init=False)
 
-    def of(self, step: StepDefinition, swept: Values, inputs: Mapping[str, Job]) -> Values:
+    def of(self, step: StepDefinition, swept: Values, inputs: Mapping[str, object]) -> Values:
         """Return the arguments of one of a step's calls."""
         command, prefix = command_named(step.run), f"{step.name}."
         own = {k.removeprefix(prefix): v for k, v in self.overrides.items() if k.startswith(prefix)}

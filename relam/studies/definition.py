@@ -12,8 +12,8 @@ from relam.core.errors import RelamError, unknown
 from relam.core.registry import registry
 from relam.core.values import Seed, convert
 
-_STUDY_KEYS = ("title", "description", "seed", "plugins", "steps")
-STEP_KEYS = ("run", "settings", "sweep", "only", "show")
+_STUDY_KEYS = ("title", "description", "extends", "seed", "plugins", "steps")
+STEP_KEYS = ("run", "settings", "sweep", "only", "show", "optional")
 
 
 @attrs.frozen(kw_only=True)
@@ -29,6 +29,7 @@ class StepDefinition:
         only: Restricts the results of earlier sweeps that the step is applied to.
         show: Which results the report draws in detail: all, none, those with these values, or by
             default the first.
+        optional: Whether to leave out, and not refuse, a result whose plugin lacks its libraries.
     """
 
     name: str
@@ -38,6 +39,7 @@ class StepDefinition:
     sweep: dict[str, list[Any]]
     only: dict[str, list[Any]]
     show: bool | dict[str, list[Any]] | None
+    optional: bool
 
 
 @attrs.frozen(kw_only=True)
@@ -66,20 +68,44 @@ class Study:
 def read_study(study: str | Path | Mapping[str, Any]) -> Study:
     """Read a built-in study by name, a TOML file, or a mapping with the same keys."""
     if isinstance(study, Mapping):
-        return _structure(study, "study", Path())
-    path = Path(study).expanduser()
-    if not path.is_file():
-        if str(study) not in registry().studies:
-            missing = f"There is no file {study}. " if path.suffix else ""
-            raise RelamError(f"{missing}{unknown('study', str(study), registry().studies)}")
-        path = registry().studies[str(study)]
+        return _structure(_extended(study, Path(), []), "study", Path())
+    path = _locate(study, Path())
+    return _structure(_extended(_read(path), path.parent, [path.resolve()]), path.stem, path.parent)
+
+
+def _locate(study: str | Path, folder: Path) -> Path:
+    path = folder / Path(study).expanduser()
+    if path.is_file():
+        return path
+    if str(study) not in registry().studies:
+        missing = f"There is no file {path}. " if path.suffix else ""
+        raise RelamError(f"{missing}{unknown('study', str(study), registry().studies)}")
+    return registry().studies[str(study)]
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise RelamError(f"{study} is not UTF-8 text. Save it as UTF-8.") from None
+        raise RelamError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise RelamError(f"{study} is not valid TOML: {error}.") from None
-    return _structure(content, path.stem, path.parent)
+        raise RelamError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _extended(content: Mapping[str, Any], folder: Path, chain: list[Path]) -> Mapping[str, Any]:
+    """Lay a study over the one that it `extends`."""
+    if "extends" not in content:
+        return content
+    base = _locate(convert("extends", content["extends"], str), folder)
+    if base.resolve() in chain:
+        raise RelamError(f"{base} extends itself.")
+    return dict(_merged(_extended(_read(base), base.parent, [*chain, base.resolve()]), content))
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
+        return changes
+    return dict(base) | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def _structure(content: Mapping[str, Any], name: str, folder: Path) -> Study:
@@ -124,6 +150,7 @@ def _step(name: str, table: dict[str, Any]) -> StepDefinition:
         sweep=lists("sweep"),
         only=lists("only"),
         show=show if show is None or isinstance(show, bool) else lists("show"),
+        optional=convert(f"optional in {where}", table.get("optional", False), bool),
     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import attrs
 
-from relam.core.errors import RelamError
-from relam.core.plugin import Plugin, setting_types
+from relam.core.errors import MissingLibraryError, RelamError
+from relam.core.plugin import setting_types
 from relam.core.registry import registry
 from relam.steps.jobs import Job
 from relam.steps.results import REFERENCE
@@ -22,7 +22,7 @@ from relam.studies.definition import STEP_KEYS, StepDefinition, require_known
 Point = dict[str, Any]
 """The swept values that lead to a result, such as {"horizon": 300}."""
 
-Variant = tuple[Point, dict[str, Job]]
+Variant = tuple[Point, dict[str, Job | str]]
 
 MOST_RESULTS = 2000
 
@@ -38,17 +38,40 @@ class Planned:
     job: Job
 
 
-def plan_study(arguments: Arguments, stores: Path) -> list[Planned]:
-    """Return every result of the study, to be kept in `stores`, or raise the first mistake."""
+@attrs.define
+class Plan:
+    """Every result of a study, and for each that is left out its step, point and the reason."""
+
+    results: list[Planned] = attrs.field(factory=list)
+    left_out: list[tuple[str, Point, str]] = attrs.field(factory=list)
+
+    def notices(self) -> list[str]:
+        """Say what is left out, once for each reason."""
+        steps: dict[str, dict[str, None]] = {}
+        for step, _, reason in self.left_out:
+            steps.setdefault(reason, {})[step] = None
+        return [
+            f"Results of {', '.join(names)} are left out: {why}" for why, names in steps.items()
+        ]
+
+    def made_by(self, step: object) -> list[tuple[Point, Job | str]]:
+        """Return the job at each of a step's points, or why there is none."""
+        made = [(result.point, result.job) for result in self.results if result.step == step]
+        return [*made, *((point, why) for name, point, why in self.left_out if name == step)]
+
+
+def plan_study(arguments: Arguments, stores: Path) -> Plan:
+    """Plan every result of the study, to be kept in `stores`, or raise the first mistake."""
     for name, settings in arguments.study.plugins.items():
         with naming(f"[plugins.{name}]"):
-            require_known(f"{name} setting", settings, setting_types(registry().find(name, Plugin)))
-    planned: list[Planned] = []
+            require_known("plugin", [name], registry().plugins)
+            require_known(f"{name} setting", settings, setting_types(registry().plugins[name]))
+    plan = Plan()
     for step in arguments.study.steps:
         with naming(f"[steps.{step.name}]"):
-            _plan_step(step, arguments, stores, planned)
+            _plan_step(step, arguments, stores, plan)
     arguments.check_all_used()
-    return planned
+    return plan
 
 
 @contextmanager
@@ -60,28 +83,26 @@ def naming(place: str) -> Iterator[None]:
         raise RelamError(f"In {place}: {error}") from None
 
 
-def _plan_step(
-    step: StepDefinition, arguments: Arguments, stores: Path, planned: list[Planned]
-) -> None:
+def _plan_step(step: StepDefinition, arguments: Arguments, stores: Path, plan: Plan) -> None:
     command = command_named(step.run)
     require_known("key", step.options, [*command.options, *STEP_KEYS])
-    variants = _variants(step, planned)
+    variants = _variants(step, plan)
     _check_choice(step.only, variants)
     variants = [variant for variant in variants if _matches(variant[0], step.only)]
     _check_choice(step.show if isinstance(step.show, dict) else {}, variants)
     first = variants[0][0]
     varying = {key for point, _ in variants for key in point if point[key] != first.get(key)}
-    jobs = {result.job.fingerprint: result.job for result in planned}
-    labels = {result.label.casefold() for result in planned}
+    jobs = {result.job.fingerprint: result.job for result in plan.results}
+    labels = {result.label.casefold() for result in plan.results}
     for index, (point, inputs) in enumerate(variants):
         label = _label(step.name, {k: v for k, v in point.items() if k in varying}, labels)
-        swept = {key: point[key] for key in step.sweep}
-        try:
-            job = command.plan(**arguments.of(step, swept, inputs), output=stores / f"{label}.zarr")
-        except RelamError as error:
-            raise RelamError(f"{error}{_sweep_hint(step, str(error))}") from None
+        given = arguments.of(step, {key: point[key] for key in step.sweep}, inputs)
+        job = _plan_job(step, given | {"output": stores / f"{label}.zarr"}, inputs)
+        if isinstance(job, str):
+            plan.left_out.append((step.name, point, job))
+            continue
         show = _matches(point, step.show) if isinstance(step.show, dict) else step.show
-        planned.append(
+        plan.results.append(
             Planned(
                 step=step.name,
                 label=label,
@@ -93,6 +114,19 @@ def _plan_step(
         )
 
 
+def _plan_job(step: StepDefinition, given: Point, inputs: Mapping[str, Job | str]) -> Job | str:
+    """Return the job, or the reason to leave it out."""
+    for reason in inputs.values():
+        if isinstance(reason, str):
+            return reason
+    try:
+        return command_named(step.run).plan(**given)
+    except RelamError as error:
+        if step.optional and isinstance(error, MissingLibraryError):
+            return str(error)
+        raise RelamError(f"{error}{_sweep_hint(step, str(error))}") from None
+
+
 def _sweep_hint(step: StepDefinition, message: str) -> str:
     for key, value in (step.options | step.settings).items():
         if isinstance(value, list) and repr(value) in message:
@@ -100,7 +134,7 @@ def _sweep_hint(step: StepDefinition, message: str) -> str:
     return ""
 
 
-def _variants(step: StepDefinition, planned: list[Planned]) -> list[Variant]:
+def _variants(step: StepDefinition, plan: Plan) -> list[Variant]:
     """Combine the step's own sweep with its inputs' results, wherever their values agree."""
     _check_size(math.prod(map(len, step.sweep.values())))
     combinations = itertools.product(*step.sweep.values())
@@ -109,11 +143,11 @@ def _variants(step: StepDefinition, planned: list[Planned]) -> list[Variant]:
         joined: list[Variant] = []
         for point, inputs in variants:
             name = point[key] if key in step.sweep else step.options.get(key)
-            results = [r for r in planned if isinstance(name, str) and r.step == name]
+            results = plan.made_by(name) if isinstance(name, str) else []
             joined += [
-                (result.point | point, inputs | {key: result.job})
-                for result in results
-                if all(point.get(k, value) == value for k, value in result.point.items())
+                (earlier | point, inputs | {key: job})
+                for earlier, job in results
+                if all(point.get(k, value) == value for k, value in earlier.items())
             ]
             joined += [] if results else [(point, inputs)]
             _check_size(len(joined))

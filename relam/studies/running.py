@@ -41,7 +41,7 @@ def run(
 
     Args:
         study: A built-in study's name, a TOML file, or a mapping with the same keys.
-        output: The folder for `report.html`, `figures` and `stores`. The default is the study's name.
+        output: The folder for the report, figures and stores. The default is the study's name.
         settings: Replace the study's values: `key` or `plugin.key` for a plugin's setting
             throughout, `step.key` for one step's option or setting.
         seed: Replaces the study's seed.
@@ -58,8 +58,11 @@ def run(
     folder = Path(output or definition.name).expanduser()
     shared = {"workers": convert("workers", workers, Count | None), "overwrite": overwrite}
     shared |= {"device": device} if device else {}
-    planned = plan_study(Arguments(definition, settings or {}, shared), folder / STORES)
-    jobs = list({result.job.fingerprint: result.job for result in planned}.values())
+    plan = plan_study(Arguments(definition, settings or {}, shared), folder / STORES)
+    jobs = list({result.job.fingerprint: result.job for result in plan.results}.values())
+    notices = plan.notices()
+    for notice in notices:
+        announce(notice)
 
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -67,7 +70,8 @@ def run(
         _rearrange(folder, jobs)
         for job in jobs:
             job.check_output()
-        write_index(folder, definition.title, definition.description, map(_entry, planned))
+        heading = {"title": definition.title, "description": definition.description}
+        write_index(folder, heading | {"notices": notices}, map(_entry, plan.results))
         for index, job in enumerate(jobs):
             name = Path(job.label).stem
             started, finished = time.monotonic(), job.is_finished()
@@ -78,7 +82,9 @@ def run(
         findings = gather(folder)
         headlines = write_report(findings, folder)
     summary = {"report": folder / PAGE, "stores": folder / STORES}
-    return attrs.evolve(findings, summary=summary | {"figures": list(map(attrs.asdict, headlines))})
+    return attrs.evolve(
+        findings, summary=summary | {"headlines": list(map(attrs.asdict, headlines))}
+    )
 
 
 def _entry(result: Planned) -> dict[str, Any]:

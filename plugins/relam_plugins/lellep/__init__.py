@@ -1,8 +1,34 @@
 """The studies of Lellep, Prexl, Eckhardt & Linkmann, J. Fluid Mech. 942, A2 (2022)."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from relam import hookimpl
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
+
+from relam import Reporter, hookimpl
+
+if TYPE_CHECKING:
+    from relam.reporting.content import Findings, Section
+
+
+@attrs.frozen(kw_only=True)
+class PaperComparison(Reporter):
+    """Sets the numbers of Lellep et al. (2022) beside a report's, where the set-up is theirs."""
+
+    name = "lellep-comparison"
+
+    def sections(self, findings: Findings) -> list[Section]:
+        from relam_plugins.lellep.comparison import compare
+
+        return [compare(findings)]
+
+
+@hookimpl
+def relam_plugins() -> list[type[Reporter]]:
+    """Register the report section."""
+    return [PaperComparison]
 
 
 @hookimpl

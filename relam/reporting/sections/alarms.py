@@ -9,8 +9,10 @@ from relam.analysis.alarms import score_alarms
 from relam.core.arrays import offsets
 from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
-from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, percent, plain, span
+from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, percent, plain, with_interval
 from relam.reporting.sections.flow import draw_event_variable, typical_trajectory
+
+_OTHER_THRESHOLDS = (0.2, 0.8, 0.95)
 
 
 def alarms(findings: Findings) -> Section:
@@ -78,7 +80,7 @@ def _timeline(entry: Entry, data: xr.Dataset, warns: bool) -> Figure:
     return Figure(
         f"{entry.label}-timeline",
         figure,
-        f"{entry.label}: predictions {horizon:g} time units ahead along trajectory "
+        f"Predictions {horizon:g} time units ahead along trajectory "
         f"{one['trajectory'].item()}, of median lifetime. The strip marks each classification as "
         "right or wrong, and is blank where the sampler gives a moment no class.",
     )
@@ -94,39 +96,28 @@ def _confusion(entry: Entry, scores: xr.Dataset, findings: Findings) -> Figure:
     return Figure(
         f"{entry.label}-confusion",
         figure,
-        f"{entry.label}: classification at every snapshot of unseen trajectories with "
+        f"Classification at every snapshot of unseen trajectories with "
         f"{int(scores['events']):,} events. Rows are normalised, as the classes are unequal there.",
     )
 
 
 def _alarms(entry: Entry, data: xr.Dataset, scores: xr.Dataset) -> Iterator[Block]:
     horizon, warned = entry.attributes["horizon"], scores["warning_time"].values
-    share = {key: percent(scores[key].item()) for key in scores if not scores[key].dims}
-    rate = f"{1000 * float(scores['false_alarm_rate']):.2f}"
+    own = entry.attributes["threshold"]
     yield Headline(
         f"Events announced by {entry.attributes['classifier']}",
-        share["recall"],
-        f"with {rate} false alarms per 1000 time units",
+        percent(scores["recall"].item()),
+        f"with {1000 * float(scores['false_alarm_rate']):.2f} false alarms per 1000 time units",
     )
-    rows = [
-        [
-            "Events announced (recall)",
-            f"{share['recall']} ({span(scores['recall_interval'], 100, '.1f')})",
-        ],
-        [
-            "Alarms that were true (precision)",
-            f"{share['precision']} ({span(scores['precision_interval'], 100, '.1f')})",
-        ],
-        ["False alarms per 1000 time units", rate],
-        ["Median warning time", f"{np.median(warned):.4g}" if len(warned) else "none"],
-        ["Moments above the threshold with an event within the horizon", share["moment_precision"]],
-        ["Moments within the horizon of an event that are above it", share["moment_recall"]],
-    ]
+    rows = [_row(f"{own:.3g} (in use)", scores)]
+    rows += [_row(f"{other:g}", score_alarms(data, threshold=other)) for other in _OTHER_THRESHOLDS]
+    header = ["Threshold", "Events announced (recall)", "True alarms (precision)"]
+    header += ["False alarms per 1000 time units", "Median warning time"]
     yield Table(
-        f"{entry.label}: {int(scores['alarms']):,} alarms at the probability "
-        f"{entry.attributes['threshold']:.3g}. An alarm is true if an event comes within "
-        f"{horizon:g} time units of a moment that it is on.",
-        ["Measure", "Value"],
+        f"Alarms for {int(scores['events']):,} events ({entry.label}). An alarm is true if one "
+        f"comes within {horizon:g} time units of a moment that it is on. The last column judges "
+        "each moment on its own.",
+        [*header, "Precision; recall of moments"],
         rows,
     )
     figure, (reliability, warning, reasons) = canvas(1, 3, height=3.1)
@@ -147,5 +138,16 @@ def _alarms(entry: Entry, data: xr.Dataset, scores: xr.Dataset) -> Iterator[Bloc
         f"{entry.label}-alarms",
         figure,
         "Left: probabilities can be trusted where the points lie on the diagonal. Middle: how long "
-        "before each event its alarm came on. Right: the features' shares at the start of an alarm.",
+        "before each event its alarm came on. Right: each feature's share as an alarm starts.",
     )
+
+
+def _row(threshold: str, scores: xr.Dataset) -> list[str]:
+    warned = scores["warning_time"].values
+    return [
+        threshold,
+        *(with_interval(scores[key], scores[f"{key}_interval"]) for key in ("recall", "precision")),
+        f"{1000 * float(scores['false_alarm_rate']):.2f}",
+        f"{np.median(warned):.4g}" if len(warned) else "none",
+        f"{percent(scores['moment_precision'])}; {percent(scores['moment_recall'])}",
+    ]

@@ -32,7 +32,7 @@ def explanations(findings: Findings) -> Section:
     introduction = (
         "A SHAP value is one feature's share of a prediction, in log-odds: positive values push "
         "towards the event. A feature's importance is the mean size of its SHAP values. It says "
-        "what the model relies on, which of several correlated features may be just one."
+        "what this model relies on: of two correlated features, it may use only one."
     )
     return Section("Explanation", [introduction, *blocks] if blocks else [])
 
@@ -45,7 +45,7 @@ def leading_positions(ranking: xr.Dataset) -> list[int]:
 def _headline(entry: Entry) -> Headline:
     leading = entry.leading(3)
     return Headline(
-        f"Leading features, {entry.attributes['horizon']:g} time units ahead",
+        f"Leading features at the horizon {entry.attributes['horizon']:g}",
         ", ".join(leading),
         "; ".join(named(entry.flow, feature) for feature in leading),
     )
@@ -61,8 +61,8 @@ def _importances(entry: Entry, ranking: xr.Dataset) -> Iterator[Block]:
             place + 0.38 * (value - 0.5), ranked["class_importance"][value], 0.38, label=name
         )
     errors = np.abs(ranked["interval"].values.T - ranked["importance"].values)
-    style = {"fmt": "o", "color": "black", "ms": 3.5, "capsize": 3}
-    panel.errorbar(ranked["importance"], place, xerr=errors, label="both, with interval", **style)
+    both = "both, with interval"
+    panel.errorbar(ranked["importance"], place, xerr=errors, fmt="ko", ms=3, capsize=3, label=both)
     panel.set_yticks(place, map(plain, names))
     panel.set(xlabel=MEAN_SHAP, ylim=(len(names) - 0.4, -0.6))
     figure.legend(loc="outside upper center", ncols=3)
@@ -71,7 +71,7 @@ def _importances(entry: Entry, ranking: xr.Dataset) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-importance",
         figure,
-        f"{entry.label}: importance by class for {entry.attributes['classifier']} at the horizon "
+        f"Importance by class for {entry.attributes['classifier']} at the horizon "
         f"{entry.attributes['horizon']:g}.{pooled}",
     )
     columns = (ranked[key].values for key in ("rank", "rank_interval", "importance", "interval"))
@@ -94,7 +94,7 @@ def _distributions(entry: Entry) -> Figure:
     return Figure(
         f"{entry.label}-distributions",
         drawing.class_histograms(shap, data["label"].values, titles, "SHAP value (log-odds)"),
-        f"{entry.label}: SHAP values of {data.sizes['sample']:,} {entry.attributes['split']} "
+        f"SHAP values of {data.sizes['sample']:,} {entry.attributes['split']} "
         "samples. A feature separates the classes as far as its two distributions lie apart.",
     )
 
@@ -116,6 +116,6 @@ def _over_horizons(name: str, entries: list[Entry]) -> Figure:
     return Figure(
         f"{name}-importance-by-horizon",
         figure,
-        f"{name}: importance against the horizon. Each row on the left is divided by its sum, "
+        "Importance against the horizon. Each row on the left is divided by its sum, "
         "which is on the right.",
     )

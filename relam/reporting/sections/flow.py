@@ -19,14 +19,14 @@ from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, named, plain, s
 def trajectories(findings: Findings) -> Section:
     """Show a typical trajectory of each ensemble."""
     blocks: list[Block] = [_example(entry) for entry in findings.shown("trajectories")]
-    for entry in findings.of_kind("trajectories"):
-        if diverged := int((entry.data["outcome"] == Outcome.DIVERGED).sum()):
-            blocks.append(
-                Notice(
-                    f"{diverged:,} of the {entry.data.sizes['trajectory']:,} trajectories in "
-                    f"{entry.label} diverged. They count as no event and give no samples."
-                )
-            )
+    blocks += [
+        Notice(
+            f"{diverged:,} of the {entry.data.sizes['trajectory']:,} trajectories in "
+            f"{entry.label} diverged. They count as no event and give no samples."
+        )
+        for entry in findings.of_kind("trajectories")
+        if (diverged := int((entry.data["outcome"] == Outcome.DIVERGED).sum()))
+    ]
     return Section("The flow", blocks)
 
 
@@ -43,7 +43,7 @@ def typical_trajectory(data: xr.Dataset, among: Flags | None = None) -> xr.Datas
 def draw_event_variable(panel: Axes, one: xr.Dataset, flow: Flow) -> None:
     """Draw the variable that defines the event, its threshold and the events."""
     condition = drawing.condition_of(one.attrs)
-    name = condition.variable if condition else next(iter(flow.observables), None)
+    name = condition.variable if condition else next(iter(flow.observables), "")
     if name in one or (name in flow.modes and "state" in one):
         values = observe(one, flow, name)
         panel.plot(one["time"], values, color="black")
@@ -120,8 +120,8 @@ def _decay(entry: Entry) -> Iterator[Block]:
         (rejected, "w", "rejected"),
     ]:
         points = data.isel(cutoff=member)
-        style = {"color": PALETTE[0], "mfc": face, "ms": 4.5, "label": f"exponential tail {name}"}
-        scan.plot(points["cutoff"], points["cutoff_lifetime"], "o", **style)
+        label = f"exponential tail {name}"
+        scan.plot(points["cutoff"], points["cutoff_lifetime"], "oC0", mfc=face, ms=4.5, label=label)
     scan.axvline(after, color=PALETTE[1], ls="--", label="start used")
     scan.set(xlabel="start of the tail, --after (flow units)", ylabel="decay time (flow units)")
     scan.legend()

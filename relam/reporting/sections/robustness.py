@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from relam.analysis.importances import rank_stability
 from relam.reporting.content import Block, Entry, Figure, Findings, Section, Table
-from relam.reporting.drawing import GREY, MEAN_SHAP, canvas, named, percent, plain, span
+from relam.reporting.drawing import GREY, MEAN_SHAP, canvas, named, percent, plain, with_interval
 from relam.reporting.sections.explanations import leading_positions
 
 
@@ -97,7 +97,7 @@ def _subsets(entry: Entry) -> Iterator[Block]:
             [
                 members(subset),
                 percent(subset["validation_accuracy"].item()),
-                f"{percent(subset['accuracy'].item())} ({span(subset['interval'], 100, '.1f')})",
+                with_interval(subset["accuracy"], subset["interval"]),
             ]
             for subset in best
         ]

@@ -4,10 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from relam.analysis.scores import TRIVIAL_ACCURACY
 from relam.core.splits import Split, take_split
 from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
-from relam.reporting.drawing import GREY, HORIZON, canvas, named, percent, plain, span
+from relam.reporting.drawing import (
+    GREY,
+    HORIZON,
+    canvas,
+    named,
+    percent,
+    plain,
+    span,
+    with_interval,
+)
 
 _DRAWN_SAMPLES = 200_000
 
@@ -22,10 +32,10 @@ def samples(findings: Findings) -> Section:
 def _classes(entry: Entry) -> Iterator[Block]:
     data, flow, known = entry.data, entry.flow, entry.attributes
     yield (
-        f"{entry.label}: {data.sizes['sample']:,} balanced samples from "
-        f"{int(data['trajectories_read']):,} trajectories, drawn by the {known['plugin']} sampler "
-        f"at the horizon {known['horizon']:g} for the event {known['event']['description']}. Before "
-        f"balancing, class 1 made up {100 * float(data['class_rate'][1]):.3g} % of the candidates."
+        f"At the horizon {known['horizon']:g}, the {known['plugin']} sampler drew "
+        f"{data.sizes['sample']:,} balanced samples from {int(data['trajectories_read']):,} "
+        f"trajectories. The event is {known['event']['description']}. Before balancing, class 1 "
+        f"made up {100 * float(data['class_rate'][1]):.3g} % of the candidates."
     )
     if diverged := int(data["trajectories_diverged"]):
         yield Notice(f"{diverged:,} trajectories diverged, and gave no samples.")
@@ -52,23 +62,20 @@ def scores(findings: Findings) -> Section:
     entries = findings.of_kind("scores")
     if not entries:
         return Section("Prediction", [])
-    blocks: list[Block] = [
+    introduction = (
         "Scores are on trajectories that took no part in training or in choosing settings, with "
         "both classes equally common, so guessing scores 50 %. The baseline is the best threshold "
-        "on any one variable, chosen on the training samples.",
-        _table(entries),
-    ]
+        "on any one variable, chosen on the training samples."
+    )
+    blocks: list[Block] = [introduction, _table(entries)]
     if trivial := [entry for entry in entries if entry.data["trivial"]]:
-        cases = "; ".join(
-            f"{e.label}: {e.data['baseline_rule'].item()} scores "
-            f"{percent(e.data['baseline_accuracy'].item())} at the horizon {e.attributes['horizon']:g}"
-            for e in trivial
-        )
+        horizons = sorted({entry.attributes["horizon"] for entry in trivial})
         blocks.append(
             Notice(
-                "The horizon is so short that the task is trivial where one threshold already "
-                f"solves it ({cases}). There the event is under way, and a high accuracy shows no "
-                "skill. Try a longer horizon."
+                f"At the horizon {', '.join(f'{horizon:g}' for horizon in horizons)} the task is "
+                f"trivial: one threshold on one variable scores {percent(TRIVIAL_ACCURACY)} or "
+                f"more ({', '.join(entry.label for entry in trivial)}). So short a time ahead the event "
+                "is already under way, and a high accuracy shows little skill."
             )
         )
     blocks += _over_horizons(findings)
@@ -85,7 +92,7 @@ def _table(entries: list[Entry]) -> Table:
             f"{entry.attributes['horizon']:g}",
             f"{int(data['training_samples']):,}",
             f"{int(data['events']):,}",
-            f"{percent(data['accuracy'].item())} ({span(data['interval'], 100, '.1f')})",
+            with_interval(data["accuracy"], data["interval"]),
             f"{percent(data['baseline_accuracy'].item())} ({data['baseline_rule'].item()})",
         ]
         for entry in entries
@@ -107,8 +114,8 @@ def _over_horizons(findings: Findings) -> Iterator[Figure]:
     if not (sweeps := findings.sweeps("scores", "horizon")):
         return
     figure, (panel,) = canvas(height=3.8)
-    for (name, entries), marker in zip(sweeps.items(), "osD^v" * len(sweeps), strict=False):
-        entries = sorted(entries, key=lambda entry: entry.attributes["horizon"])
+    for (name, runs), marker in zip(sweeps.items(), "osD^v" * len(sweeps), strict=False):
+        entries = sorted(runs, key=lambda entry: entry.attributes["horizon"])
         horizons = [entry.attributes["horizon"] for entry in entries]
         accuracy, baseline, interval = (
             100 * np.array([entry.data[key].values for entry in entries])
@@ -134,11 +141,12 @@ def _over_horizons(findings: Findings) -> Iterator[Figure]:
 def _detail(entry: Entry) -> Iterator[Block]:
     data, horizon = entry.data.compute(), entry.attributes["horizon"]
     classifier = entry.attributes["classifier"]
+    remark = ", so the task is trivial" if data["trivial"] else ""
     yield Headline(
-        f"Accuracy of {classifier}, {horizon:g} time units ahead",
-        percent(data["accuracy"].item()),
+        f"Accuracy of {classifier} at the horizon {horizon:g}",
+        percent(data["accuracy"]),
         f"{span(data['interval'], 100, '.1f')} %; one threshold scores "
-        f"{percent(data['baseline_accuracy'].item())}{', so the task is trivial' * data['trivial'].item()}",
+        f"{percent(data['baseline_accuracy'])}{remark}",
     )
     figure, (matrix, roc) = canvas(1, 2)
     drawing.confusion_matrix(matrix, data["confusion"].values, "Confusion matrix")
@@ -150,7 +158,7 @@ def _detail(entry: Entry) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-confusion-roc",
         figure,
-        f"{entry.label}: {int(data['samples']):,} test samples at the horizon {horizon:g}. Left: "
+        f"{classifier} on {int(data['samples']):,} test samples at the horizon {horizon:g}. Left: "
         "how each actual class is classified. Right: the trade between missed events and false "
         "alarms as the decision threshold moves.",
     )
