@@ -1,0 +1,98 @@
+"""What makes a classifier out of any layers that end in one logit."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor, nn
+
+from relam import FitContext, FittedClassifier, Parameters
+from relam.core.arrays import Floats
+from relam_plugins.networks.runtime import using_threads
+from relam_plugins.networks.settings import NetworkLearner
+from relam_plugins.networks.training import train_network
+from relam_plugins.networks.weights import restore_weights, save_weights
+
+Layers = Callable[[tuple[int, ...]], nn.Module]
+"""Builds the layers from standardised features to a logit, given the shape of one sample."""
+
+# Few enough for a layer's activations to stay in the cache.
+_ROWS_AT_ONCE = 512
+
+
+class Standardised(nn.Module):
+    """Layers that see each feature less its mean and over its scale.
+
+    The scaling is no layer of its own, since DeepExplainer warns of layers that it does not know.
+    """
+
+    def __init__(self, layers: Layers, mean: Floats, scale: Floats) -> None:
+        super().__init__()
+        self.layers = layers(mean.shape)
+        self.mean = nn.Buffer(torch.tensor(mean, dtype=torch.float32))
+        self.scale = nn.Buffer(torch.tensor(scale, dtype=torch.float32))
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.layers((features - self.mean) / self.scale)
+        return logits
+
+
+class FittedNetwork(FittedClassifier):
+    """A trained network. It predicts in float32 on the CPU, wherever it was trained."""
+
+    def __init__(self, network: Standardised) -> None:
+        self._network = network
+
+    @classmethod
+    def fit(
+        cls,
+        layers: Layers,
+        training: xr.Dataset,
+        validation: xr.Dataset,
+        *,
+        settings: NetworkLearner,
+        context: FitContext,
+    ) -> Self:
+        """Minimise the cross-entropy of the labels."""
+        mean, scale = _mean_and_scale(training["features"].values)
+        network = train_network(
+            lambda: Standardised(layers, mean, scale),
+            _cross_entropy,
+            (training["features"].values, training["label"].values),
+            (validation["features"].values, validation["label"].values),
+            settings=settings,
+            context=context,
+        )
+        return cls(network)
+
+    @classmethod
+    def restore(cls, layers: Layers, parameters: Parameters) -> Self:
+        """Undo `parameters`."""
+        mean, scale = parameters["mean"], parameters["scale"]
+        return cls(restore_weights(lambda: Standardised(layers, mean, scale), parameters))
+
+    def parameters(self) -> Parameters:
+        return save_weights(self._network)
+
+    def log_odds(self, features: Floats) -> Floats:
+        with using_threads(1), torch.inference_mode():
+            rows = torch.from_numpy(np.array(features, dtype=np.float32))
+            logits = torch.cat([self._network(part) for part in torch.split(rows, _ROWS_AT_ONCE)])
+        return logits.numpy()[:, 0]
+
+    def network(self) -> nn.Module:
+        """Return the module from raw features (sample, lag, ...) to logits (sample, 1)."""
+        return self._network
+
+
+def _mean_and_scale(features: Floats) -> tuple[Floats, Floats]:
+    mean, spread = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
+    # A feature that is constant in float32 would have its rounding errors magnified.
+    varies = spread > np.finfo(np.float32).eps * np.abs(mean)
+    return mean, np.where(varies, spread, 1.0)
+
+
+def _cross_entropy(network: nn.Module, features: Tensor, labels: Tensor) -> Tensor:
+    return nn.functional.binary_cross_entropy_with_logits(network(features)[:, 0], labels)
