@@ -15,7 +15,9 @@ Grouping = str | Mapping[str, Sequence[str] | Mapping[str, Sequence[Any]]]
 """How to pool features: "state" (over lags), "feature" (not at all), "correlated", a dimension
 such as "lag" or "y", or named groups, each a list of modes or a region such as {"y": [0.5, 1]}."""
 
-STRONG_CORRELATION = 0.6
+STRONG_CORRELATION = 0.4
+"""Modes are pooled while the mean size of their correlations is at least this."""
+
 _RESAMPLES = 1000
 _MOST_CLUSTERS = 2000
 

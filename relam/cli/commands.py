@@ -279,9 +279,9 @@ def report(
 
 
 @app.command()
-def info(store: opt.Store, json: opt.Json = False) -> None:
+def info(result: opt.Store, json: opt.Json = False) -> None:
     """Say what a store holds and how it was made."""
-    show(relam.info(store), as_json=json, provenance=True)
+    show(relam.info(result), as_json=json, provenance=True)
 
 
 @app.command()

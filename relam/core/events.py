@@ -3,7 +3,7 @@
 Events are seen at snapshots: an event's time is that of the first snapshot inside it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -34,6 +34,12 @@ class EventTimes:
 
     times: dict[int, tuple[float, ...]]
     final: bool = False
+
+    def check_numbers(self, existing: Container[int]) -> None:
+        """Refuse times for a trajectory that does not exist."""
+        for number in self.times:
+            if number not in existing:
+                raise RelamError(f"Event times are given for trajectory {number}: there is none.")
 
     def __str__(self) -> str:
         return "at given times"

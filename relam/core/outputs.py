@@ -147,6 +147,8 @@ class Parts:
         layout = json.loads(str(header)).items()
         return xr.Dataset({name: (dims, a) for (name, dims), a in zip(layout, arrays, strict=True)})
 
-    def forget(self) -> None:
-        """Free the parts held in memory."""
+    def discard(self) -> None:
+        """Drop parts that are no longer needed, or that can never make a result."""
         self._held.clear()
+        if self.folder is not None:
+            shutil.rmtree(self.folder, ignore_errors=True)

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import inspect
+import re
 import uuid
 from abc import ABC
 from collections.abc import Mapping
@@ -33,6 +34,8 @@ class Plugin(ABC):
             edit to the file that defines the class counts as a change.
         libraries: Modules that it imports when it runs. Stores record their versions.
         extra: The optional extra that installs those libraries, if there is one.
+        accelerated: Whether it computes on the device that the user chooses, and not always on the
+            CPU.
     """
 
     role: ClassVar[str]
@@ -40,6 +43,7 @@ class Plugin(ABC):
     version: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]] = ()
     extra: ClassVar[str | None] = None
+    accelerated: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         # A subclass computes something else, so it must not pass for its parent.
@@ -72,6 +76,12 @@ class Plugin(ABC):
         if cls.extra:
             advice = f'pip install ".[{cls.extra}]" in the project\'s folder, or {advice}'
         return f"{cls.name} needs {' and '.join(missing)}. To install, run {advice}"
+
+    def device_for(self, device: str) -> str:
+        """Return where the plugin computes when the user asks for `device`."""
+        if not re.fullmatch(r"(cpu|cuda|mps|xpu)(:\d+)?", device):
+            raise unknown("device", device, ["cpu", "cuda", "cuda:1", "mps", "xpu"])
+        return device if self.accelerated else "cpu"
 
     def identity(self) -> dict[str, Any]:
         """Return all that determines the plugin's results."""

@@ -52,8 +52,8 @@ class Registry:
     origins: dict[str, str] = attrs.field(factory=dict)
     problems: dict[str, str] = attrs.field(factory=dict)
 
-    def load(self, origin: str, import_module: Callable[[], object]) -> None:
-        """Add what a module offers. If it is broken, record that and add nothing."""
+    def load(self, origin: str, import_module: Callable[[], object]) -> list[str]:
+        """Add what a module offers, and return its problems. A broken module adds nothing."""
         try:
             # A manager for each module keeps one module's failure from hiding the others' results.
             manager = pluggy.PluginManager("relam")
@@ -64,13 +64,11 @@ class Registry:
             studies = [Path(path) for found in manager.hook.relam_studies() for path in found]
         except (Exception, SystemExit) as error:  # noqa: BLE001  (a plugin can fail in any way)
             self.problems[origin] = f"{origin} failed to load: {type(error).__name__}: {error}"
-            return
-        for plugin in plugins:
-            if self._claim(plugin.name, origin):
-                self.plugins[plugin.name] = plugin
-        for study in studies:
-            if self._claim(study.stem, origin):
-                self.studies[study.stem] = study
+            return [self.problems[origin]]
+        self.plugins |= {p.name: p for p in plugins if self._claim(p.name, origin)}
+        self.studies |= {path.stem: path for path in studies if self._claim(path.stem, origin)}
+        names = [plugin.name for plugin in plugins] + [path.stem for path in studies]
+        return [self.problems[name] for name in names if self.origins[name] != origin]
 
     def _claim(self, name: str, origin: str) -> bool:
         owner = self.origins.setdefault(name, origin)
@@ -160,9 +158,7 @@ def load_plugins(file: str | Path) -> None:
         vars(module).setdefault("relam_plugins", hookimpl(lambda: defined))
         return module
 
-    known = dict(registry().problems)
-    registry().load(str(file), import_module)
-    if problems := [text for key, text in registry().problems.items() if known.get(key) != text]:
+    if problems := registry().load(str(path), import_module):
         raise RelamError("\n".join(problems))
 
 

@@ -102,6 +102,14 @@ def check_variables(result: xr.Dataset, label: str) -> None:
     kind = result.attrs["kind"]
     if missing := [name for name in VARIABLES.get(kind, ()) if name not in result.variables]:
         raise RelamError(f"{label} lacks {', '.join(missing)}, which {kind} must hold.")
+    declared = result.attrs["flow"]["axes"] | {"lag": result.attrs.get("lags")}
+    for axis, values in declared.items():
+        present = axis in result.coords and values is not None
+        if present and result[axis].values.tolist() != list(values):
+            raise RelamError(
+                f"The {axis} values of {label} are no longer those that it was made with. To "
+                "train on some of the modes, use --features."
+            )
     if kind == "trajectories" and int(result["length"].sum()) != result.sizes["snapshot"]:
         raise RelamError(
             f"In {label} the lengths do not add up to the number of snapshots. To take some of "

@@ -128,7 +128,7 @@ def heat_map(
     for (row, column), value in np.ndenumerate(values):
         if np.isfinite(value):
             dark = np.dot(image.to_rgba(np.array(value))[:3], [0.3, 0.59, 0.11]) < 0.5
-            text = f"{value:{form}}".replace("-", "−")
+            text = f"{value:z{form}}".replace("-", "−")
             colour = "white" if dark else "black"
             panel.text(column, row, text, ha="center", va="center", color=colour, size=size)
     return image

@@ -65,7 +65,11 @@ class Collector:
         sample_bytes = 8 * len(self.task.sampler.lags) * self.task.flow.size + 64
         job.require_room(1.5 * (self.size or 0) * sample_bytes, in_memory=True)
         tally = self._scan(job)
-        samples = self._gather(job, self._allocate(tally))
+        size = self.size or 2 * tally.independent_pairs
+        if self._gives_up(tally) or not 0 < size <= 2 * tally.pairs.sum():
+            job.parts.discard()
+            raise self._shortage(tally)
+        samples = self._gather(job, self._allocate(tally, size))
         rates = tally.total.sum(axis=0) / tally.total.sum()
         samples = samples.assign(
             class_rate=("class_label", rates),
@@ -99,11 +103,13 @@ class Collector:
                     report(len(tally.available), self.ensemble.batches or 0)
                     continue
                 report(min(2 * tally.independent_pairs, 2 * wanted), 2 * wanted)
-                if tally.independent_pairs >= wanted:
+                if tally.independent_pairs >= wanted or self._gives_up(tally):
                     break
-                if tally.trajectories >= RAREST_EVENT * (tally.independent_pairs + 1):
-                    raise self._shortage(tally)
         return tally
+
+    def _gives_up(self, tally: _Tally) -> bool:
+        hopeless = tally.trajectories >= RAREST_EVENT * (tally.independent_pairs + 1)
+        return hopeless and self.ensemble.is_endless
 
     def _sharing(self, jobs: Sequence[Job]) -> list[tuple[Job, "Collector"]]:
         return [
@@ -114,11 +120,8 @@ class Collector:
             and not job.is_finished()
         ]
 
-    def _allocate(self, tally: _Tally) -> Integers:
+    def _allocate(self, tally: _Tally, size: int) -> Integers:
         """Decide how many samples each unit gives to each cell, as a uniform draw would."""
-        size = self.size or 2 * tally.independent_pairs
-        if not 0 < size <= 2 * tally.pairs.sum():
-            raise self._shortage(tally)
         rng = random_stream(self.seed, f"allocation at {self.task.horizon}")
         pairs = _share_out((size + 1) // 2, tally.pairs, rng)
         wanted = np.column_stack([pairs, pairs])

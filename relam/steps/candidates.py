@@ -99,7 +99,7 @@ class Task:
         )
 
     def features(self, batch: xr.Dataset, snapshots: Integers) -> Floats:
-        """Return the states (sample, lag, ...) that predictions at these snapshots are made from."""
+        """Return the states (sample, lag, ...) for predictions at these snapshots."""
         return np.take(batch["state"].values, snapshots[:, None] - self.lag_steps, axis=0)
 
     def labels(self, batch: xr.Dataset) -> Integers:
@@ -174,4 +174,5 @@ class Task:
 
 
 def _block_group(group: Integers, block: Integers) -> Integers:
-    return (group.astype(np.int64) << 32) + block
+    # With this factor both consecutive groups and consecutive blocks spread over the splits.
+    return group.astype(np.int64) * (2**32 + 1) + block

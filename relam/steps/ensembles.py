@@ -220,8 +220,7 @@ class _Stored(Ensemble):
                 f"{self.size}."
             )
         if isinstance(self.event, EventTimes):
-            for number in self.event.times.keys() - set(data["trajectory"].values.tolist()):
-                raise RelamError(f"Event times are given for trajectory {number}: there is none.")
+            self.event.check_numbers(set(data["trajectory"].values.tolist()))
         return data
 
     @cached_property
@@ -288,6 +287,8 @@ def open_ensemble(
         )
     ensemble.plugins = plugins[: len(own)]
     ensemble.event = read_event(event, ensemble.flow, final=final)
+    if isinstance(ensemble.event, EventTimes) and isinstance(ensemble, _Simulation):
+        ensemble.event.check_numbers(range(ensemble.size or 0))
     return ensemble, plugins[len(own) :]
 
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, cast, get_args, get_type_hints
 
@@ -103,7 +104,7 @@ class Job(Result):
             return self.open()
         if self.path is None:
             self._in_memory = self._describe(concatenate(list(self.compute(self))))
-            self.parts.forget()
+            self.parts.discard()
             return self._in_memory
         with outputs.workspace(self.path) as workspace:
             store = workspace / "store"
@@ -127,12 +128,20 @@ class Job(Result):
             if unit not in self.parts:
                 self.parts[unit] = task(unit)
 
-        with progress(description) as report:
-            for done, _ in enumerate(run_units(save, range(units), self.workers), start=1):
+        is_resumed = 0 in self.parts
+        saving = run_units(save, range(units), self.workers)
+        with progress(description) as report, closing(saving):
+            next(saving)
+            try:
+                # Trajectories end early, so only a finished unit shows how large all will be.
+                self.require_room(units * self.parts[0].nbytes)
+            except RelamError:
+                saving.close()
+                if not is_resumed:
+                    self.parts.discard()
+                raise
+            for done, _ in enumerate(saving, start=2):
                 report(done, units)
-                if done == 1 and units > 1:
-                    # Trajectories end early, so only a finished unit shows how large all will be.
-                    self.require_room(units * self.parts[0].nbytes)
         with progress("Assembling") as report:
             for unit in range(units):
                 yield self.parts[unit]
@@ -187,7 +196,7 @@ def step(planner: Callable[P, Job]) -> Step[P]:
     def plan(*args: P.args, **kwargs: P.kwargs) -> Job:
         call = signature.bind(*args, **kwargs)
         for name, value in call.arguments.items():
-            if _is_typed_by_users(hints[name]):
+            if hints[name] in (bool, str) or _has_limits(hints[name]):
                 call.arguments[name] = convert(name, value, hints[name])
         return planner(*call.args, **call.kwargs)
 
@@ -199,6 +208,5 @@ def step(planner: Callable[P, Job]) -> Step[P]:
     return cast(Step[P], run)
 
 
-def _is_typed_by_users(hint: Any) -> bool:
-    """Return whether an annotation is a flag or has limits, as opposed to naming data."""
-    return hint is bool or isinstance(hint, Limits) or any(map(_is_typed_by_users, get_args(hint)))
+def _has_limits(hint: Any) -> bool:
+    return isinstance(hint, Limits) or any(map(_has_limits, get_args(hint)))

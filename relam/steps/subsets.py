@@ -62,7 +62,7 @@ def subsets(
     source = as_result(samples, "samples")
     explanation = None if ranking is None else as_result(ranking, "explanation")
     _check(source, size, explanation)
-    modes = source.flow.modes
+    modes, device = source.flow.modes, classifier.device_for(device)
 
     def compute(job: Job) -> Iterator[xr.Dataset]:
         families = _families(len(modes), size, explanation)

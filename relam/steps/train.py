@@ -26,6 +26,8 @@ from relam.steps.search import open_settings, search_settings
 from relam.steps.views import View, mode_indices
 
 Names = Annotated[Sequence[str], Limits()]
+"""A list, or text with commas. Limits, even empty ones, have a step convert its argument."""
+
 Draws = Annotated[int, Limits(at_least=1, at_most=10_000)]
 
 _BACKGROUND_SAMPLES = 1000
@@ -70,6 +72,7 @@ def train(
     """
     (learner,) = configure([choose(plugin, Classifier, Surrogate)], settings)
     source = as_result(data, "samples" if isinstance(learner, Classifier) else "trajectories")
+    device = learner.device_for(device)
     recipe = source.inherited("source", "origin", "every")
     recipe |= {"role": learner.role, "seed": seed, "device": device.partition(":")[0]}
     fit: Callable[[Job, FitContext], xr.Dataset]

@@ -173,6 +173,7 @@ def _pairs(findings: Findings) -> Iterator[Claim]:
         signs = {
             ("a2", "a3"): ("negative in both", [-1, -1]),
             ("a6", "a7"): ("positive in both", [1, 1]),
+            ("a6", "a8"): ("mostly of one sign, by the equations", [1, 1]),
             ("a4", "a5"): ("positive; negative", [1, -1]),
             ("a7", "a8"): ("positive; negative", [1, -1]),
         }

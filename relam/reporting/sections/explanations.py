@@ -45,7 +45,8 @@ def leading_positions(ranking: xr.Dataset) -> list[int]:
 def _headline(entry: Entry) -> Headline:
     leading = entry.leading(3)
     return Headline(
-        f"Leading features at the horizon {entry.attributes['horizon']:g}",
+        f"Leading features of {entry.attributes['classifier']} at the horizon "
+        f"{entry.attributes['horizon']:g}",
         ", ".join(leading),
         "; ".join(named(entry.flow, feature) for feature in leading),
     )

@@ -74,8 +74,8 @@ def scores(findings: Findings) -> Section:
             Notice(
                 f"At the horizon {', '.join(f'{horizon:g}' for horizon in horizons)} the task is "
                 f"trivial: one threshold on one variable scores {percent(TRIVIAL_ACCURACY)} or "
-                f"more ({', '.join(entry.label for entry in trivial)}). So short a time ahead the event "
-                "is already under way, and a high accuracy shows little skill."
+                f"more ({', '.join(entry.label for entry in trivial)}). So short a time ahead "
+                "the event is already under way, and a high accuracy shows little skill."
             )
         )
     blocks += _over_horizons(findings)

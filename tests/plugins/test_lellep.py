@@ -1,0 +1,62 @@
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+import relam
+from relam.reporting.gathering import gather
+from relam.studies.arguments import Arguments
+from relam.studies.definition import read_study
+from relam.studies.planning import plan_study
+from relam_plugins.lellep.comparison import compare
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def plan(study):
+    return plan_study(Arguments(read_study(study), {}, {}), Path("stores")).results
+
+
+def test_quickstart_meets_its_promise():
+    findings = relam.run("quickstart")
+    assert findings["model"]["training_samples"] >= 200_000
+    assert findings["scores"]["accuracy"] >= 0.87
+    assert findings["lifetimes"]["mean_lifetime"] == pytest.approx(1260, rel=0.03)
+    assert {row["feature"] for row in relam.info(findings["shap"])["ranking"][:2]} == {"a3", "a5"}
+    assert len(list(Path("quickstart/figures").glob("*.pdf"))) == 6
+
+
+def test_the_full_study_has_the_papers_size_and_holds_the_examples_results():
+    full = plan("nmm-shap-full")
+    assert {r.job.attributes["n"] for r in full if r.job.kind == "samples"} == {1_250_000}
+    example = {r.job.fingerprint for r in plan(EXAMPLES / "paper-size.toml") if r.job.kind == "scores"}
+    assert example <= {result.job.fingerprint for result in full}
+
+
+def test_the_whole_study_runs_in_miniature_and_answers_every_claim():
+    sizes = dict.fromkeys(["samples", "fresh-samples", "history-samples", "window-samples"], 1000)
+    sizes |= dict.fromkeys(["live", "alarms", "ensemble", "rival-shap", "network-shap"], 10)
+    steps = {step: {"n": n} for step, n in sizes.items()}
+    steps["samples"]["sweep"] = {"horizon": [200, 300, 350]}
+    steps["fresh-samples"]["sweep"] = {"seed": [0, 1]}
+    settings = {"trees": 3, "depth": 3, "mlp.epochs": 1}
+    findings = relam.run({"extends": "nmm-shap", "steps": steps}, settings=settings, workers=1)
+    _, claims, _, gains = compare(findings).blocks
+    assert len(claims.rows) == 24
+    verdicts = {subject: (ours, verdict) for subject, _, ours, verdict in claims.rows}
+    accuracy = float(findings["xgboost-margin=200-horizon=300"]["accuracy"])
+    assert verdicts["Accuracy at 300, margin 200"] == (f"{100 * accuracy:.1f} %", "differs")
+    assert verdicts["Correlation of a2 and a3 in class 0; class 1"][1] == "agrees"
+    has_torch = importlib.util.find_spec("torch") is not None
+    assert any(row[1] == "mlp with symmetries" for row in gains.rows) == has_torch
+    assert bool(findings.notices) != has_torch
+    page = Path("study/report.html").read_text(encoding="utf-8")
+    for title in ("Pairs of features", "Is the ranking real?", "Along a running flow"):
+        assert title in page
+    assert "failed" not in page.partition("Against the paper")[2]
+
+
+def test_another_flow_is_not_held_against_the_paper():
+    samples = relam.sample("nmm", horizon=300, n=400, settings={"reynolds": 300})
+    scores = relam.evaluate(relam.train("xgboost", samples, settings={"trees": 2}), samples)
+    assert not compare(gather({"scores": scores})).blocks
