@@ -14,7 +14,7 @@ from relam.cli import main
 from relam.core.registry import registry
 
 # Test processes share the cores, where OpenMP's busy waiting is ruinous.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 settings.register_profile(
     "relam",
@@ -74,7 +74,9 @@ def cli(monkeypatch, capsys):
     """Run a command line in this process, through the installed script's own entry point."""
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["relam", *" ".join(arguments[:1]).split(), *arguments[1:]])
+        monkeypatch.setattr(
+            sys, "argv", ["relam", *" ".join(arguments[:1]).split(), *arguments[1:]]
+        )
         monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
         with pytest.raises(SystemExit) as stop:
             main()

@@ -2,23 +2,14 @@
 
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Protocol, cast
+from typing import Annotated, cast
 
 import attrs
 import numpy as np
 
 from relam import Attribution, Explainer, FittedClassifier, Limits, hookimpl, setting
 from relam.core.arrays import Floats
-
-if TYPE_CHECKING:
-    from torch import nn
-
-
-class OffersNetwork(Protocol):
-    """The capability "network" of a fitted classifier."""
-
-    def network(self) -> "nn.Module":
-        """Return a float32 module on the CPU from (sample, lag, ...) to log-odds (sample, 1)."""
+from relam.core.roles import OffersNetwork
 
 
 @attrs.frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls one library function and prints."""
 
+import os
 import sys
 import warnings
 from typing import Any
@@ -12,6 +13,8 @@ __all__ = ["app", "main"]
 
 def main() -> None:
     """Run a command, showing a user's mistake as a short message and not as a traceback."""
+    # By default OpenMP's threads wait by spinning for so long that one busy core triples a fit.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     usual = warnings.formatwarning
 
     def brief(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> str:

@@ -125,6 +125,13 @@ class OffersTrees(Protocol):
         """Return the model in the neutral tree form."""
 
 
+class OffersNetwork(Protocol):
+    """The capability "network" of a fitted classifier."""
+
+    def network(self) -> Any:
+        """Return a float32 torch module on the CPU, from (sample, lag, ...) to (sample, 1)."""
+
+
 class Classifier(Plugin):
     """Settings for learning to tell whether the event follows a sample.
 

@@ -8,8 +8,15 @@ from relam.analysis.alarms import AlarmRule, find_alarms, score_alarms
 def recorded(*records):
     """Build predictions from text: ! is above the threshold, . below, and E inside an event."""
     text = "".join(records)
-    lead = [r.find("E", i + 1) - i if "E" in r[i + 1 :] else np.nan for r in records for i in range(len(r))]
-    lead, probability = 2 * np.array(lead), np.array([{"!": 0.9, ".": 0.1, "E": np.nan}[c] for c in text])
+    lead = [
+        r.find("E", i + 1) - i if "E" in r[i + 1 :] else np.nan
+        for r in records
+        for i in range(len(r))
+    ]
+    lead, probability = (
+        2 * np.array(lead),
+        np.array([{"!": 0.9, ".": 0.1, "E": np.nan}[c] for c in text]),
+    )
     columns = {
         "time": 2.0 * np.concatenate([np.arange(len(record)) for record in records]),
         "lead": lead,

@@ -15,7 +15,10 @@ from relam.analysis.scores import best_threshold, share_interval
 def table(features, labels, symmetries=()):
     names = tuple(f"x{index}" for index in range(features.shape[1]))
     flow = relam.Flow(title="", axes={"mode": names}, symmetries=symmetries)
-    variables = {"features": (("sample", "lag", "mode"), features[:, None]), "label": ("sample", labels)}
+    variables = {
+        "features": (("sample", "lag", "mode"), features[:, None]),
+        "label": ("sample", labels),
+    }
     return xr.Dataset(variables, coords={"lag": [0.0]}, attrs={"flow": attrs.asdict(flow)})
 
 

@@ -9,7 +9,10 @@ from relam.cli import commands
 
 
 def test_a_session_from_simulation_to_report(cli):
-    assert cli("simulate nmm -o w/t.zarr -n 5e2 --every 10 --set lx=4pi --json").json["trajectories"] == 500
+    assert (
+        cli("simulate nmm -o w/t.zarr -n 5e2 --every 10 --set lx=4pi --json").json["trajectories"]
+        == 500
+    )
     decay = cli("lifetimes w/t.zarr --after 500 --json").json
     assert decay["interval"][0] < decay["mean_lifetime"] < decay["interval"][1]
     assert decay["events"] > decay["censored"] > 0
@@ -18,10 +21,15 @@ def test_a_session_from_simulation_to_report(cli):
     assert (trained["settings"]["trees"], trained["features"]) == (9, ["a1", "a5"])
     scores = cli("evaluate w/m.zarr w/s.zarr --json").json
     assert scores["accuracy"] == relam.evaluate("w/m.zarr", "w/s.zarr")["accuracy"]
-    assert cli("explain w/m.zarr w/s.zarr -o w/e.zarr -n 20 --interactions --json").json["samples"] == 20
+    assert (
+        cli("explain w/m.zarr w/s.zarr -o w/e.zarr -n 20 --interactions --json").json["samples"]
+        == 20
+    )
     assert cli("importance w/e.zarr --by lag --json").json["ranking"][0]["feature"] == "lag=0"
     assert len(cli("subsets linear w/s.zarr --size 8 --json").json["best"]) == 9
-    assert sum(cli("monitor w/m.zarr nmm -n 5 --every 10 --json").json["confusion"][0]) == pytest.approx(1)
+    assert sum(
+        cli("monitor w/m.zarr nmm -n 5 --every 10 --json").json["confusion"][0]
+    ) == pytest.approx(1)
     assert cli("export w/m.zarr m.txt --json").json == {"path": "m.txt"}
     assert Path(cli("report w --json").json["report"]).exists()
     for store in Path("w").glob("*.zarr"):

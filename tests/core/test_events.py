@@ -57,7 +57,9 @@ def test_recurring_events_and_quiet_stretches_are_the_runs_of_the_condition(flag
 def test_the_next_event_never_comes_from_another_trajectory(flags):
     marked = mark_events(ensemble(flags), FLOW, Event.parse("x > 0.5"))
     expected = [
-        min((0.1 * onset for _, onset, _ in runs_of(True, [record]) if onset > step), default=np.nan)
+        min(
+            (0.1 * onset for _, onset, _ in runs_of(True, [record]) if onset > step), default=np.nan
+        )
         for record in flags
         for step in range(len(record))
     ]

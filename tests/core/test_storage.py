@@ -145,5 +145,7 @@ def test_a_part_cut_short_by_a_crash_does_not_count():
 
 def test_an_edited_dataset_does_not_pass_for_the_original(samples):
     edited = samples.assign(label=1 - samples["label"])
-    plans = [relam.train.plan("linear", data) for data in (samples, samples.copy(deep=True), edited)]
+    plans = [
+        relam.train.plan("linear", data) for data in (samples, samples.copy(deep=True), edited)
+    ]
     assert plans[0].fingerprint == plans[1].fingerprint != plans[2].fingerprint

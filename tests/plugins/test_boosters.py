@@ -54,7 +54,9 @@ def explain(model, features, *, interactions=False):
 def assert_adds_up(model, features):
     result = explain(model, features)
     total = result.values.reshape(len(features), -1).sum(axis=1) + result.base_value
-    assert_allclose(total, model.log_odds(features), rtol=0, atol=1e-5)
+    theirs = model.library_log_odds(features.reshape(len(features), -1))
+    assert_allclose(total, theirs, rtol=0, atol=1e-5)
+    assert_allclose(model.log_odds(features), theirs, rtol=0, atol=1e-5)
 
 
 def accuracy(model):
@@ -244,3 +246,9 @@ def test_importing_the_plugins_loads_no_heavy_library():
     command = [sys.executable, "-c", f"import sys, {plugins}; print(*sys.modules)"]
     loaded = set(subprocess.check_output(command, text=True).split())
     assert not loaded & {"xgboost", "lightgbm", "numba", "xarray", "scipy", "sklearn"}
+
+
+def test_a_library_that_reads_its_file_differently_is_noticed(monkeypatch):
+    monkeypatch.setattr(type(trained(XGBoost)), "library_log_odds", lambda _, table: table[:, 0])
+    with pytest.raises(RelamError, match="differ from their library's own"):
+        fit(XGBoost(trees=2), samples(200))

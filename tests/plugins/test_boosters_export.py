@@ -3,7 +3,7 @@
 import lightgbm
 import pytest
 import xgboost
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import relam
 from relam import RelamError
@@ -40,7 +40,9 @@ def by_lightgbm(path, rows):
 def test_the_plain_library_loads_the_file(results, tmp_path, plugin, writer, file, predict):
     writer.write(results[plugin], tmp_path / file)
     features = results["samples"].features.values
-    expected = relam.load_model(results[plugin]).log_odds(features)
+    fitted = relam.load_model(results[plugin]).fitted
+    expected = fitted.library_log_odds(features.reshape(len(features), -1))
+    assert_allclose(fitted.log_odds(features), expected, atol=1e-5)
     assert_array_equal(predict(tmp_path / file, features[:, 0]), expected)
 
 

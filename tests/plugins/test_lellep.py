@@ -29,7 +29,9 @@ def test_quickstart_meets_its_promise():
 def test_the_full_study_has_the_papers_size_and_holds_the_examples_results():
     full = plan("nmm-shap-full")
     assert {r.job.attributes["n"] for r in full if r.job.kind == "samples"} == {1_250_000}
-    example = {r.job.fingerprint for r in plan(EXAMPLES / "paper-size.toml") if r.job.kind == "scores"}
+    example = {
+        r.job.fingerprint for r in plan(EXAMPLES / "paper-size.toml") if r.job.kind == "scores"
+    }
     assert example <= {result.job.fingerprint for result in full}
 
 

@@ -24,12 +24,16 @@ def slope(reynolds=250, lx=4 * math.pi, lz=2 * math.pi):
 
 
 def final_state(initial, duration, **chosen):
-    result = relam.simulate("nmm", initial=initial, duration=duration, every=duration, settings=chosen)
+    result = relam.simulate(
+        "nmm", initial=initial, duration=duration, every=duration, settings=chosen
+    )
     return result["state"].values[-1]
 
 
 def exact(initial, duration, **flow):
-    return solve_ivp(slope(**flow), (0, duration), initial, "DOP853", rtol=1e-13, atol=1e-14).y[:, -1]
+    return solve_ivp(slope(**flow), (0, duration), initial, "DOP853", rtol=1e-13, atol=1e-14).y[
+        :, -1
+    ]
 
 
 @settings(max_examples=10)
@@ -40,7 +44,9 @@ def test_coefficients_are_the_closed_forms_of_moehlis_et_al(box):
     a2, b2, g2 = alpha**2, beta**2, gamma**2
     rates = [b2, 4 * b2 / 3 + g2, b2 + g2, a2 + 4 * b2 / 3, a2 + b2, a2 + 4 * b2 / 3 + g2]
     np.testing.assert_allclose(damping, [*rates, a2 + b2 + g2, a2 + b2 + g2, 9 * b2])
-    assert quadratic[0, 1, 2] == pytest.approx(math.sqrt(1.5) * beta * gamma / math.hypot(beta, gamma))
+    assert quadratic[0, 1, 2] == pytest.approx(
+        math.sqrt(1.5) * beta * gamma / math.hypot(beta, gamma)
+    )
     assert quadratic[0, 5, 7] == pytest.approx(-math.sqrt(1.5 * b2 * g2 / (a2 + b2 + g2)))
     assert quadratic[4, 0, 3] == pytest.approx(alpha / math.sqrt(6))
 
@@ -69,13 +75,17 @@ def test_the_reference_state_and_fixed_points(method):
     np.testing.assert_allclose(final_state(START, 50, method=method), at_50, atol=1e-7)
     steady = [0.192379, 0.048173, 0.034547, 0.016820, 0.035660]
     steady += [0.106357, -0.179527, 0.063145, -0.089736]
-    np.testing.assert_allclose(final_state(steady, 5, reynolds=400, method=method), steady, atol=3e-6)
+    np.testing.assert_allclose(
+        final_state(steady, 5, reynolds=400, method=method), steady, atol=3e-6
+    )
 
 
 @pytest.mark.parametrize(("method", "order"), [("rk4", 4), ("dopri5", 5)])
 def test_the_order_of_convergence(method, order):
     truth = exact(START, 20)
-    coarse, fine = (np.linalg.norm(final_state(START, 20, method=method, dt=dt) - truth) for dt in (0.25, 0.125))
+    coarse, fine = (
+        np.linalg.norm(final_state(START, 20, method=method, dt=dt) - truth) for dt in (0.25, 0.125)
+    )
     assert math.log2(coarse / fine) == pytest.approx(order, abs=0.35)
 
 
@@ -121,7 +131,9 @@ def test_both_papers_initial_states():
     np.testing.assert_allclose([fox[:, 3].min(), fox[:, 3].max()], [-0.1, 0.1], atol=0.002)
 
 
-@pytest.mark.parametrize("flow", [{"reynolds": 0.5}, {"lx": 0.2, "lz": 0.1}, {"lx": 0.3, "reynolds": 1e5}])
+@pytest.mark.parametrize(
+    "flow", [{"reynolds": 0.5}, {"lx": 0.2, "lz": 0.1}, {"lx": 0.3, "reynolds": 1e5}]
+)
 def test_the_default_step_is_stable_far_from_the_papers_case(flow):
     assert 2 not in relam.simulate("nmm", n=32, duration=50, settings=flow)["outcome"]
 
@@ -141,10 +153,14 @@ def test_velocity_fields_carry_the_amplitudes_energy_and_are_divergence_free():
     def derivative(values, axis, length):
         wavenumbers = 2j * np.pi * np.fft.fftfreq(8, length / 8)
         shape = [8 if each == axis else 1 for each in range(3)]
-        return np.fft.ifft(wavenumbers.reshape(shape) * np.fft.fft(values, axis=axis), axis=axis).real
+        return np.fft.ifft(
+            wavenumbers.reshape(shape) * np.fft.fft(values, axis=axis), axis=axis
+        ).real
 
     shear = u[1].differentiate("y", edge_order=2).values
-    assert np.abs(derivative(u[0].values, 0, 5) + shear + derivative(u[2].values, 2, 3)).max() < 1e-5
+    assert (
+        np.abs(derivative(u[0].values, 0, 5) + shear + derivative(u[2].values, 2, 3)).max() < 1e-5
+    )
     assert np.abs(u.sel(component="v", y=[-1, 1])).max() < 1e-15
 
 

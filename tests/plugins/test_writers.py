@@ -50,9 +50,16 @@ def test_tables_have_named_columns_and_exact_numbers(results):
     }
     flow, modes = results["trajectories"], [f"a{index}" for index in range(1, 10)]
     assert list(tables["trajectories"]) == ["trajectory", "time", "energy", "k", *modes]
-    np.testing.assert_array_equal(np.loadtxt("trajectories.csv", delimiter=",", skiprows=1)[:, 4:], flow["state"])
-    assert tables["trajectories"].groupby("trajectory").size().tolist() == flow["length"].values.tolist()
-    np.testing.assert_allclose(tables["explanation"]["shap a3"], results["explanation"]["shap"][:, 0, 2])
+    np.testing.assert_array_equal(
+        np.loadtxt("trajectories.csv", delimiter=",", skiprows=1)[:, 4:], flow["state"]
+    )
+    assert (
+        tables["trajectories"].groupby("trajectory").size().tolist()
+        == flow["length"].values.tolist()
+    )
+    np.testing.assert_allclose(
+        tables["explanation"]["shap a3"], results["explanation"]["shap"][:, 0, 2]
+    )
     assert tables["importances"]["feature"].tolist() == modes
 
 

@@ -11,7 +11,9 @@ def test_an_explanation_holds_the_test_samples_in_order_and_adds_up(model, sampl
     test = samples.isel(sample=samples["test"].values)
     for name in ("features", "label", "trajectory", "time"):
         xr.testing.assert_equal(explanation[name], test[name])
-    np.testing.assert_array_equal(explanation["output"], relam.load_model(model).log_odds(test["features"]))
+    np.testing.assert_array_equal(
+        explanation["output"], relam.load_model(model).log_odds(test["features"])
+    )
     total = explanation["shap"].sum(["lag", "mode"]) + explanation["base_value"]
     np.testing.assert_allclose(total, explanation["output"], atol=1e-5)
     assert explanation["interactions"].dims == ("sample", "feature", "other_feature")

@@ -48,7 +48,9 @@ def test_every_sample_obeys_its_definition(horizon, margin, transient, snapshots
     np.testing.assert_array_equal(mode(result, "clock"), time[:, None] - result["lag"].values)
     assert (mode(result, "clock") >= transient).all()
     assert (mode(result, "tag") == mode(result, "tag")[:, :1]).all()
-    np.testing.assert_array_equal(result["next_event"], np.where(time + left <= 80, time + left, np.nan))
+    np.testing.assert_array_equal(
+        result["next_event"], np.where(time + left <= 80, time + left, np.nan)
+    )
     assert len(set(zip(result["trajectory"].values, time, strict=True))) == n
 
 

@@ -39,7 +39,9 @@ def test_a_trajectory_depends_on_the_seed_and_its_number_alone(monkeypatch):
     other = relam.simulate("countdown", n=37, duration=30, every=3)
     np.testing.assert_array_equal(first_states(other), first_states(reference)[:37])
     assert len(np.unique(first_states(reference)[:, 1])) == 50
-    assert not np.isin(first_states(relam.simulate("countdown", n=50, seed=1))[:, 1], other["state"]).any()
+    assert not np.isin(
+        first_states(relam.simulate("countdown", n=50, seed=1))[:, 1], other["state"]
+    ).any()
 
 
 def test_a_diverged_trajectory_keeps_its_finite_part_and_has_no_event():

@@ -23,7 +23,9 @@ def test_a_saved_model_predicts_as_before_and_never_met_a_test_group(samples):
     restored = relam.load_model("model.zarr")
     features = samples["features"]
     np.testing.assert_array_equal(restored.log_odds(features), fitted.log_odds(features))
-    np.testing.assert_array_equal(restored.log_odds(features.values[:, 0]), fitted.log_odds(features))
+    np.testing.assert_array_equal(
+        restored.log_odds(features.values[:, 0]), fitted.log_odds(features)
+    )
     np.testing.assert_allclose(restored.log_odds(features.T), fitted.log_odds(features))
     assert not set(restored.fitted.note["groups"]) & set(samples["group"][samples["test"]].values)
 
@@ -68,7 +70,9 @@ def test_a_model_of_some_modes_ignores_the_others(samples):
     shap = relam.explain(model, samples, interactions=True)
     used = shap["mode"].values[(shap["shap"] != 0).any(["sample", "lag"]).values]
     assert used.tolist() == ["a1", "a5"]
-    np.testing.assert_allclose(shap["interactions"].sum("other_feature"), shap["shap"][:, 0], atol=1e-6)
+    np.testing.assert_allclose(
+        shap["interactions"].sum("other_feature"), shap["shap"][:, 0], atol=1e-6
+    )
     with pytest.raises(RelamError, match="Unknown feature 'a10'"):
         relam.train("linear", samples, features=["a10"])
 
@@ -94,7 +98,9 @@ def test_any_classifier_can_use_the_flows_symmetries(samples):
     np.testing.assert_array_equal(loaded.log_odds(mirrored), loaded.log_odds(features))
     assert relam.evaluate(symmetric, samples)["auc"] > relam.evaluate(plain, samples)["auc"]
     with pytest.raises(RelamError, match="declares no symmetries"):
-        relam.train("linear", relam.sample("wave", horizon=5, n=20, event="sine > 0"), symmetries=True)
+        relam.train(
+            "linear", relam.sample("wave", horizon=5, n=20, event="sine > 0"), symmetries=True
+        )
 
 
 def test_a_search_finds_the_best_setting_for_a_fifth_of_the_samples_fitted():
@@ -127,7 +133,9 @@ def test_subsets_find_the_one_mode_that_matters():
     options = {"settings": {"trees": 10}}
     model = relam.train("xgboost", samples, **options)
     ranking = relam.explain(model, samples, split="validation")
-    result = relam.subsets("xgboost", samples, size=2, ranking=ranking, **options)
+    result = relam.subsets("xgboost", samples, size=2, ranking=ranking, workers=3, **options)
+    serial = relam.subsets("xgboost", samples, size=2, ranking=ranking, workers=1, **options)
+    xr.testing.assert_identical(result, serial)
     assert result["family"].values.tolist() == ["all"] * 3 + ["top"] * 3 + ["bottom"] * 3
     knows_left = result["member"].sel(mode="left").values
     assert knows_left.tolist() == [True, True, False, True, True, True, False, False, True]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from relam_plugins.boosting import Booster, FittedBooster, labelled_table, load_
 from relam_plugins.lightgbm.forest import read_forest
 
 if TYPE_CHECKING:
+    import lightgbm
     import xarray as xr
 
 _DEEPEST_FULL_TREE = 17  # LightGBM allows 2**17 leaves
@@ -24,13 +26,14 @@ _LARGEST_SAMPLE_WEIGHT = 0.25  # p(1 - p) at p = 1/2
 class FittedLightGBM(FittedBooster):
     """A trained LightGBM model. Its file is text."""
 
-    def __init__(self, file: bytes) -> None:
+    @cached_property
+    def booster(self) -> lightgbm.Booster:
+        """The library's own object."""
         import lightgbm
 
-        super().__init__(file)
-        self.booster = lightgbm.Booster(model_str=file.decode())
+        return lightgbm.Booster(model_str=self.file.decode())
 
-    def predict(self, table: Floats) -> Floats:
+    def library_log_odds(self, table: Floats) -> Floats:
         return np.asarray(self.booster.predict(table, raw_score=True, num_threads=1))
 
     def trees(self) -> Forest:
@@ -43,7 +46,7 @@ class LightGBM(Booster):
 
     name = "lightgbm"
     version = "1"
-    libraries = ("lightgbm",)
+    libraries = ("lightgbm", "numba")
 
     def fit(
         self, training: xr.Dataset, validation: xr.Dataset, context: FitContext
@@ -84,7 +87,7 @@ class LightGBM(Booster):
         )
         # The file lists the options, and must not differ with the number of threads.
         text = re.sub(r"\[num_threads: \d+\]\n", "", booster.model_to_string(num_iteration=kept))
-        return FittedLightGBM(text.encode())
+        return FittedLightGBM(text.encode()).checked_on(training)
 
     def restore(self, parameters: Parameters) -> FittedLightGBM:
         return FittedLightGBM.from_parameters(parameters)

@@ -13,6 +13,7 @@ class NetworkLearner(Plugin):
 
     libraries = ("torch",)
     extra = "torch"
+    accelerated = True
 
     epochs: Count = setting(30, "Passes over the training data")
     batch_size: Count = setting(1024, "The most examples in one step")

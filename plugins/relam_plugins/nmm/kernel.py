@@ -27,12 +27,14 @@ TERMS = (
     (7, 1, 6), (7, 2, 5), (7, 3, 4),
     (8, 2, 5), (8, 3, 4),
 )
-"""The (i, j, k) of each distinct Q_ijk. The others repeat these, as `_slope` shows."""
+"""The (i, j, k) of each distinct Q_ijk. The others repeat these, as `_euler` shows."""
 # fmt: on
 
 State = tuple[float, ...]
 System = tuple[float, State, State]
 """The forcing of mode 1, each mode's viscous decay rate, and the coefficient of each term."""
+
+_ZERO = (0.0,) * MODES
 
 # Contraction into fused multiply-adds is the only liberty: full fastmath would hide NaNs.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
@@ -41,22 +43,26 @@ _compiled: Callable[[Any], Any] = numba.njit(cache=True, **_OPTIONS)
 
 
 @_inlined
-def _slope(a: State, system: System) -> State:
-    forcing, damping, q = system
+def _euler(start: State, a: State, system: System) -> State:
+    """Return start + h da/dt, for a system whose coefficients carry the factor h.
+
+    The multiply-add units set the speed, and in this form each sum is one chain of multiply-adds.
+    """
+    forcing, d, q = system
     a1, a2, a3, a4, a5, a6, a7, a8, a9 = a
     # Modes 1 and 9 are both mean profiles, and enter every coupling alike.
-    mean = a1 + a9
+    m = a1 + a9
     stress = q[0] * a2 * a3 + q[1] * a6 * a8
     return (
-        forcing - damping[0] * a1 + stress,
-        q[2] * mean * a3 + q[3] * a4 * a6 + (q[4] * a7 + q[5] * a8) * a5 - damping[1] * a2,
-        q[6] * (a4 * a7 + a5 * a6) + q[7] * a4 * a8 - damping[2] * a3,
-        q[8] * mean * a5 + q[9] * a2 * a6 + (q[10] * a7 + q[11] * a8) * a3 - damping[3] * a4,
-        q[12] * mean * a4 + (q[13] * a7 + q[14] * a8) * a2 + q[15] * a3 * a6 - damping[4] * a5,
-        (q[16] * a7 + q[17] * a8) * mean + q[18] * a2 * a4 + q[19] * a3 * a5 - damping[5] * a6,
-        q[20] * mean * a6 + q[21] * (a2 * a5) + q[22] * (a3 * a4) - damping[6] * a7,
-        q[23] * (a2 * a5) + q[24] * (a3 * a4) - damping[7] * a8,
-        stress - damping[8] * a9,
+        start[0] + forcing - d[0] * a1 + stress,
+        start[1] - d[1] * a2 + q[2] * m * a3 + q[3] * a4 * a6 + (q[4] * a7 + q[5] * a8) * a5,
+        start[2] - d[2] * a3 + q[6] * a5 * a6 + (q[6] * a7 + q[7] * a8) * a4,
+        start[3] - d[3] * a4 + q[8] * m * a5 + q[9] * a2 * a6 + (q[10] * a7 + q[11] * a8) * a3,
+        start[4] - d[4] * a5 + q[12] * m * a4 + (q[13] * a7 + q[14] * a8) * a2 + q[15] * a3 * a6,
+        start[5] - d[5] * a6 + (q[16] * a7 + q[17] * a8) * m + q[18] * a2 * a4 + q[19] * a3 * a5,
+        start[6] - d[6] * a7 + q[20] * m * a6 + q[21] * (a2 * a5) + q[22] * (a3 * a4),
+        start[7] - d[7] * a8 + q[23] * (a2 * a5) + q[24] * (a3 * a4),
+        start[8] - d[8] * a9 + stress,
     )
 
 
@@ -85,44 +91,43 @@ def _store(lanes: Floats, lane: int, a: State) -> None:
         lanes[mode * LANES + lane] = a[mode]
 
 
-@_compiled
-def _rk4(lanes: Floats, steps: int, h: float, system: System) -> None:
+@_inlined
+def _rk4(lanes: Floats, steps: int, whole: System, half: System, sixth: System) -> None:
     for _ in range(steps):
         for lane in range(LANES):
             a = _load(lanes, lane)
-            k1 = _slope(a, system)
-            k2 = _slope(_add(a, h / 2, k1), system)
-            k3 = _slope(_add(a, h / 2, k2), system)
-            k4 = _slope(_add(a, h, k3), system)
-            a = _add(_add(_add(_add(a, h / 6, k1), h / 3, k2), h / 3, k3), h / 6, k4)
-            _store(lanes, lane, a)
+            b = _euler(a, a, half)
+            c = _euler(a, b, half)
+            d = _euler(a, c, whole)
+            # The first three slopes are in the stages: b + 2c + d - 4a = h (k1/2 + k2 + k3).
+            total = _add(_add(_add(_add(b, 1.0, c), 1.0, c), 1.0, d), -1.0, a)
+            _store(lanes, lane, _euler(_add(_ZERO, 1 / 3, total), d, sixth))
 
 
-@_compiled
-def _dopri5(lanes: Floats, steps: int, h: float, system: System) -> None:
+@_inlined
+def _dopri5(lanes: Floats, steps: int, whole: System) -> None:
     """Take fixed steps with the fifth-order formula of Dormand & Prince (1980)."""
     for _ in range(steps):
         for lane in range(LANES):
             a = _load(lanes, lane)
-            k1 = _slope(a, system)
-            k2 = _slope(_add(a, h / 5, k1), system)
-            k3 = _slope(_add(_add(a, 3 / 40 * h, k1), 9 / 40 * h, k2), system)
-            b = _add(_add(a, 44 / 45 * h, k1), -56 / 15 * h, k2)
-            k4 = _slope(_add(b, 32 / 9 * h, k3), system)
-            b = _add(_add(a, 19372 / 6561 * h, k1), -25360 / 2187 * h, k2)
-            k5 = _slope(_add(_add(b, 64448 / 6561 * h, k3), -212 / 729 * h, k4), system)
-            b = _add(_add(_add(a, 9017 / 3168 * h, k1), -355 / 33 * h, k2), 46732 / 5247 * h, k3)
-            k6 = _slope(_add(_add(b, 49 / 176 * h, k4), -5103 / 18656 * h, k5), system)
-            b = _add(_add(_add(a, 35 / 384 * h, k1), 500 / 1113 * h, k3), 125 / 192 * h, k4)
-            _store(lanes, lane, _add(_add(b, -2187 / 6784 * h, k5), 11 / 84 * h, k6))
+            k1 = _euler(_ZERO, a, whole)
+            k2 = _euler(_ZERO, _add(a, 1 / 5, k1), whole)
+            k3 = _euler(_ZERO, _add(_add(a, 3 / 40, k1), 9 / 40, k2), whole)
+            b = _add(_add(a, 44 / 45, k1), -56 / 15, k2)
+            k4 = _euler(_ZERO, _add(b, 32 / 9, k3), whole)
+            b = _add(_add(a, 19372 / 6561, k1), -25360 / 2187, k2)
+            k5 = _euler(_ZERO, _add(_add(b, 64448 / 6561, k3), -212 / 729, k4), whole)
+            b = _add(_add(_add(a, 9017 / 3168, k1), -355 / 33, k2), 46732 / 5247, k3)
+            k6 = _euler(_ZERO, _add(_add(b, 49 / 176, k4), -5103 / 18656, k5), whole)
+            b = _add(_add(_add(a, 35 / 384, k1), 500 / 1113, k3), 125 / 192, k4)
+            _store(lanes, lane, _add(_add(b, -2187 / 6784, k5), 11 / 84, k6))
 
 
 @_compiled
 def _run(
     fifth_order: bool,
     steps: int,
-    h: float,
-    system: System,
+    systems: tuple[System, System, System],
     threshold: float,
     snapshots: int,
     initial: Floats,
@@ -163,9 +168,9 @@ def _run(
                 for mode in range(MODES):
                     lanes[mode * LANES + lane] = mode == 0
         if running and fifth_order:
-            _dopri5(lanes, steps, h, system)
+            _dopri5(lanes, steps, systems[0])
         elif running:
-            _rk4(lanes, steps, h, system)
+            _rk4(lanes, steps, *systems)
 
 
 @_compiled
@@ -197,16 +202,17 @@ def integrate(
         The states and energies, one trajectory after another, and the trajectories' lengths. A
         trajectory that blows up ends with an energy of NaN.
     """
-    system = (
-        float(damping[0] / reynolds),
-        tuple((damping / reynolds).tolist()),
-        tuple(float(quadratic[i - 1, j - 1, k - 1]) for i, j, k in TERMS),
+    terms = np.array([quadratic[i - 1, j - 1, k - 1] for i, j, k in TERMS])
+    rates = damping / reynolds
+    systems = tuple(
+        (float(h * rates[0]), tuple((h * rates).tolist()), tuple((h * terms).tolist()))
+        for h in every / steps / np.array([1, 2, 6])
     )
     # The log fills from its start, so the part left over by early endings costs no memory.
     log = np.empty((len(initial) * snapshots, MODES + 2))
     length = np.zeros(len(initial), dtype=np.int64)
     initial = np.array(initial, dtype=np.float64, order="C")
-    _run(fifth_order, steps, every / steps, system, threshold, snapshots, initial, log, length)
+    _run(fifth_order, steps, systems, threshold, snapshots, initial, log, length)
     state, energy = np.empty((length.sum(), MODES)), np.empty(length.sum())
     _sort_by_trajectory(log, offsets(length), state, energy)
     return state, energy, length

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,18 +15,20 @@ from relam_plugins.xgboost.forest import read_forest
 
 if TYPE_CHECKING:
     import xarray as xr
+    import xgboost
 
 
 class FittedXGBoost(FittedBooster):
     """A trained XGBoost model. Its file is in the UBJSON format."""
 
-    def __init__(self, file: bytes) -> None:
+    @cached_property
+    def booster(self) -> xgboost.Booster:
+        """The library's own object."""
         import xgboost
 
-        super().__init__(file)
-        self.booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(file))
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.file))
 
-    def predict(self, table: Floats) -> Floats:
+    def library_log_odds(self, table: Floats) -> Floats:
         log_odds: Floats = self.booster.inplace_predict(table, predict_type="margin")
         return log_odds
 
@@ -39,7 +42,7 @@ class XGBoost(Booster):
 
     name = "xgboost"
     version = "1"
-    libraries = ("xgboost",)
+    libraries = ("xgboost", "numba")
 
     def fit(
         self, training: xr.Dataset, validation: xr.Dataset, context: FitContext
@@ -74,7 +77,7 @@ class XGBoost(Booster):
             validation_loss if self.stops_early(validation) else None,
             context,
         )
-        return FittedXGBoost(bytes(booster[:kept].save_raw("ubj")))
+        return FittedXGBoost(bytes(booster[:kept].save_raw("ubj"))).checked_on(training)
 
     def restore(self, parameters: Parameters) -> FittedXGBoost:
         return FittedXGBoost.from_parameters(parameters)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self, TypeVar
 
 import attrs
@@ -29,6 +30,8 @@ from relam.core.trees import LEAF
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_CHECKED_ROWS = 256
 
 
 @attrs.frozen(kw_only=True)
@@ -91,17 +94,31 @@ class FittedBooster(FittedClassifier):
         self.file = file
 
     @abstractmethod
-    def predict(self, table: Floats) -> Floats:
-        """Return the log-odds for at least one row of shape (sample, feature), on one thread."""
+    def library_log_odds(self, table: Floats) -> Floats:
+        """Return the library's own prediction for rows of shape (sample, feature)."""
 
     @abstractmethod
     def trees(self) -> Forest:
         """Return the model in the neutral tree form."""
 
+    @cached_property
+    def _predict(self) -> Callable[[Floats], Floats]:
+        from relam_plugins.boosting.prediction import Predictor
+
+        return Predictor(self.trees())
+
     def log_odds(self, features: Floats) -> Floats:
-        if len(features) == 0:
-            return np.empty(0)
-        return self.predict(as_table(features)).astype(np.float64)
+        return self._predict(as_table(features))
+
+    def checked_on(self, samples: xr.Dataset) -> Self:
+        """Make sure that relam reads the file as this version of the library means it."""
+        table = as_table(samples["features"].values[:_CHECKED_ROWS])
+        if not np.allclose(self._predict(table), self.library_log_odds(table), 1e-3, 1e-3):
+            raise RelamError(
+                "relam's predictions from these trees differ from their library's own, so this "
+                "version of the library is not supported. Install an older one, and report it."
+            )
+        return self
 
     def parameters(self) -> Parameters:
         return {"booster": self.file}
@@ -133,7 +150,7 @@ def load_booster(model: xr.Dataset, expected: type[F], plugin: str) -> F:
 
 def as_table(features: Floats) -> Floats:
     """Flatten features of shape (sample, lag, ...) to (sample, feature)."""
-    return np.ascontiguousarray(features).reshape(len(features), -1)
+    return np.ascontiguousarray(features).reshape(len(features), math.prod(features.shape[1:]))
 
 
 def labelled_table(samples: xr.Dataset) -> tuple[Floats, Integers]:
