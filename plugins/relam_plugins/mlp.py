@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import attrs
 
@@ -29,6 +30,12 @@ class MLP(NetworkLearner, Classifier):
     name = "mlp"
     version = "1"
     offers = ("network",)
+    search_space: ClassVar[Mapping[str, tuple[float, float]]] = {
+        "layers": (2, 10),
+        "width": (32, 256),
+        "learning_rate": (0.002, 0.03),
+        "weight_decay": (0.0, 0.3),
+    }
 
     layers: Annotated[int, Limits(at_least=1, at_most=32)] = setting(7, "How many hidden layers")
     width: Annotated[int, Limits(at_least=1, at_most=4096)] = setting(128, "Neurons in each")

@@ -32,6 +32,10 @@ class _LeadTimeSampler(Sampler):
     def lags(self) -> tuple[float, ...]:
         return tuple(self.spacing * back for back in reversed(range(self.snapshots)))
 
+    @property
+    def warm_up(self) -> float:
+        return self.transient
+
     @abstractmethod
     def _shortest_lead(self, horizon: float) -> float:
         """Return the least time that may be left until the event in class 1."""
@@ -41,8 +45,11 @@ class _LeadTimeSampler(Sampler):
 
         quiet = relam.quiet_stretches(trajectories)
         number, last, event = (quiet[name].values for name in ("trajectory", "last", "next_event"))
-        settled = np.maximum(quiet["first"].values, quiet["origin"].values + self.transient)
+        settled = np.maximum(quiet["first"].values, quiet["origin"].values + self.warm_up)
         earliest = settled + self.lags[0]
+        # Class 0 cannot be known within a horizon of the record's end. Keeping class 1 there would
+        # overstate the event's rate.
+        latest = np.minimum(last, quiet["observed_until"].values - horizon)
         doomed = ~np.isnan(event)
 
         def both(class_0: Floats, class_1: Floats) -> tuple[str, Floats]:
@@ -54,7 +61,7 @@ class _LeadTimeSampler(Sampler):
                 "first": both(earliest, np.maximum(earliest, event - horizon)),
                 "last": both(
                     last - horizon - self.margin,
-                    np.minimum(last, event - self._shortest_lead(horizon)),
+                    np.minimum(latest, event - self._shortest_lead(horizon)),
                 ),
                 "label": both(np.zeros_like(number), np.ones_like(number)),
             }

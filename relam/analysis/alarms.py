@@ -6,6 +6,12 @@ import xarray as xr
 
 from relam.analysis.scores import confusion, share_interval
 from relam.core.arrays import Flags, Floats
+from relam.core.events import observed_until
+
+UNFIT_FOR_ALARMS = (
+    "The model has not seen every state within the horizon of an event, so it is not scored as an "
+    "alarm. For that, train on samples from the window sampler."
+)
 
 _RELIABILITY_EDGES = np.array([0, 0.003, 0.01, 0.03, *np.linspace(0.1, 0.9, 9), 0.97])
 
@@ -62,7 +68,8 @@ def score_alarms(predictions: xr.Dataset, *, threshold: float | None = None) -> 
         Moment by moment: the `confusion` counts of the model's own decision, the `moment_precision`
         and `moment_recall` of the threshold for an event within the horizon, and `forecast` against
         `observed` rates. Alarm by alarm: `precision`, `recall`, the `false_alarm_rate` per unit
-        time, and the `warning_time` of each event that was announced.
+        time, and the `warning_time` of each event that was announced. These mean little unless
+        the model is `fit_for_alarms`: its class 1 is every moment within the horizon.
     """
     data, every = predictions.compute(), predictions.attrs["every"]
     rule = AlarmRule(
@@ -72,16 +79,22 @@ def score_alarms(predictions: xr.Dataset, *, threshold: float | None = None) -> 
     lengths, steps_left = data["length"].values, np.rint(data["lead"].values / every)
     horizon = round(data.attrs["horizon"] / every)
     near, above = steps_left <= horizon, probability >= rule.threshold
-    recorded = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(scored)) > horizon
-    known, labelled = scored & (near | recorded), scored & (label >= 0)
+    left = np.rint((np.repeat(observed_until(data), lengths) - data["time"].values) / every)
+    known, labelled = scored & (left >= horizon), scored & (label >= 0)
 
     alarms = find_alarms(data, rule)
     outcome, onset = alarms["alarm_outcome"].values, alarms["alarm_snapshot"].values
     true = onset[outcome == 1]
     announced, first = np.unique(true + steps_left[true], return_index=True)
     events = np.flatnonzero(scored & (steps_left == 1)) + 1
-    caught, decided = np.isin(events, announced), outcome >= 0
-    owner = np.repeat(data["group"].values, lengths)
+    caught, owner = np.isin(events, announced), np.repeat(data["group"].values, lengths)
+    # Or an alarm that is always on would be perfect: each further horizon that one stays on in
+    # vain counts as a false alarm of its own.
+    lasted = np.rint((alarms["alarm_end"] - alarms["alarm_time"]).values / every)
+    in_vain = np.where(outcome == 1, steps_left[onset] - 1 - horizon, lasted + horizon) // horizon
+    false = np.repeat(onset, np.where(outcome >= 0, in_vain.clip(0), 0).astype(int))
+    judged = np.concatenate([true[first], false])
+    is_true = np.arange(len(judged)) < len(first)
     scores = {
         "confusion": (
             ("actual", "predicted"),
@@ -90,14 +103,12 @@ def score_alarms(predictions: xr.Dataset, *, threshold: float | None = None) -> 
         "moment_precision": _share(near[known & above]),
         "moment_recall": _share(above[known & near]),
         "events": len(events),
-        "alarms": decided.sum(),
-        "false_alarms": (outcome == 0).sum(),
-        "false_alarm_rate": (outcome == 0).sum() / (every * known.sum() or np.nan),
-        "precision": _share(outcome[decided] == 1),
-        "precision_interval": (
-            "bound",
-            share_interval(outcome[decided] == 1, owner[onset[decided]]),
-        ),
+        "alarms": len(judged),
+        "false_alarms": len(false),
+        "false_alarm_rate": len(false) / (every * known.sum() or np.nan),
+        "precision": _share(is_true),
+        "precision_interval": ("bound", share_interval(is_true, owner[judged])),
+        "fit_for_alarms": (label[known & near] == 1).all(),
         "recall": _share(caught),
         "recall_interval": ("bound", share_interval(caught, owner[events])),
         "warning_time": ("caught", data["lead"].values[true[first]][np.isin(announced, events)]),

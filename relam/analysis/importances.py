@@ -10,6 +10,7 @@ from relam.core.arrays import Array, Floats, Integers
 from relam.core.errors import RelamError, unknown
 from relam.core.flow import Flow, label
 from relam.core.provenance import random_stream
+from relam.core.values import convert
 
 Grouping = str | Mapping[str, Sequence[str] | Mapping[str, Sequence[Any]]]
 """How to pool features: "state" (over lags), "feature" (not at all), "correlated", a dimension
@@ -20,6 +21,7 @@ STRONG_CORRELATION = 0.4
 
 _RESAMPLES = 1000
 _MOST_CLUSTERS = 2000
+_FEWEST_CLUSTERS = 10
 
 
 def rank_features(explanation: xr.Dataset, *, by: Grouping = "state", seed: int = 0) -> xr.Dataset:
@@ -27,7 +29,8 @@ def rank_features(explanation: xr.Dataset, *, by: Grouping = "state", seed: int 
 
     Returns:
         Over `feature`: `importance`, `class_importance` and `rank` (1 is the most important), with
-        `interval` and `rank_interval` at 95 % from resampling whole trajectories.
+        `interval` and `rank_interval` at 95 % from resampling whole trajectories. With fewer than
+        ten, which say little of the spread, the intervals are NaN.
     """
     names, member = feature_groups(explanation, by)
     shap = explanation["shap"].values.reshape(explanation.sizes["sample"], -1)
@@ -36,17 +39,16 @@ def rank_features(explanation: xr.Dataset, *, by: Grouping = "state", seed: int 
     with np.errstate(invalid="ignore"):
         by_class = _sum_rows(magnitude, classes, 2) / np.bincount(classes, minlength=2)[:, None]
     resampled = _bootstrap_means(magnitude, explanation["group"].values, seed)
-    bounds = [0.025, 0.975]
+    intervals = np.quantile([resampled, _ranks(resampled)], [0.025, 0.975], 1, method="nearest")
+    if len(np.unique(explanation["group"].values)) < _FEWEST_CLUSTERS:
+        intervals[:] = np.nan
     return xr.Dataset(
         {
             "importance": ("feature", magnitude.mean(axis=0)),
-            "interval": (("feature", "bound"), np.quantile(resampled, bounds, axis=0).T),
+            "interval": (("feature", "bound"), intervals[:, 0].T),
             "class_importance": (("class_label", "feature"), by_class),
             "rank": ("feature", _ranks(magnitude.mean(axis=0))),
-            "rank_interval": (
-                ("feature", "bound"),
-                np.quantile(_ranks(resampled), bounds, axis=0, method="nearest").T,
-            ),
+            "rank_interval": (("feature", "bound"), intervals[:, 1].T),
         },
         coords={"feature": names, "class_label": [0, 1], "bound": ["low", "high"]},
     )
@@ -87,29 +89,29 @@ def class_interactions(explanation: xr.Dataset) -> xr.DataArray:
 
 def feature_groups(explanation: xr.Dataset, by: Grouping) -> tuple[list[str], Integers]:
     """Return the groups' names, and the group of each entry of the flattened sample."""
-    flow = Flow.of(explanation.attrs)
-    axes = {"lag": tuple(explanation["lag"].values.tolist()), **flow.axes}
-    shape = tuple(len(values) for values in axes.values())
-    entries = np.arange(np.prod(shape))
-    index = dict(zip(axes, np.unravel_index(entries, shape), strict=True))
+    flow, lags = Flow.of(explanation.attrs), explanation["lag"].values.tolist()
+    names, member = fixed_groups(flow, lags, by)
+    if by == "correlated":
+        names, cluster = _correlated_groups(explanation, flow)
+        member = cluster[member]
+    return names, member
+
+
+def fixed_groups(flow: Flow, lags: Sequence[float], by: Grouping) -> tuple[list[str], Integers]:
+    """Group features as far as that needs no data, and refuse a grouping that does not fit."""
+    axes = {"lag": tuple(lags), **flow.axes}
+    entries = np.arange(len(lags) * flow.size)
+    index = dict(zip(axes, np.unravel_index(entries, (len(lags), *flow.shape)), strict=True))
     if isinstance(by, Mapping):
         return _named_groups(by, {axis: np.array(axes[axis])[index[axis]] for axis in axes})
-    check_grouping(by, flow)
-    if by == "feature":
-        return flow.feature_names(axes["lag"]), entries
-    if by == "state":
-        return flow.feature_names(), entries % flow.size
-    if by == "correlated":
-        names, member = _correlated_groups(explanation, flow)
-        return names, member[entries % flow.size]
-    return [label(by, value) for value in axes[by]], index[by]
-
-
-def check_grouping(by: Grouping, flow: Flow) -> None:
-    """Refuse the name of a grouping that does not exist for this flow."""
-    choices = ["state", "feature", "lag", *flow.axes, *(["correlated"] if flow.modes else [])]
-    if not isinstance(by, Mapping) and by not in choices:
+    choices = ["state", "feature", *axes, *(["correlated"] if flow.modes else [])]
+    if by not in choices:
         raise unknown("grouping", by, choices)
+    if by == "feature":
+        return flow.feature_names(lags), entries
+    if by in ("state", "correlated"):
+        return flow.feature_names(), entries % flow.size
+    return [label(by, value) for value in axes[by]], index[by]
 
 
 def _named_groups(groups: Mapping[str, Any], at: dict[str, Array]) -> tuple[list[str], Integers]:
@@ -129,13 +131,14 @@ def _named_groups(groups: Mapping[str, Any], at: dict[str, Array]) -> tuple[list
 
 def _selected(axis: str, values: Array, wanted: Any) -> Array:
     if values.dtype.kind == "U":
-        wanted = [wanted] if isinstance(wanted, str) else wanted
-        for name in set(wanted) - set(values.tolist()):
+        names = convert(f"A group's {axis} values", wanted, tuple[str, ...])
+        for name in set(names) - set(values.tolist()):
             raise unknown(axis, name, set(values.tolist()))
-        return np.isin(values, wanted)
+        return np.isin(values, names)
     if np.shape(wanted) != (2,):
         raise RelamError(f"Give a region along {axis} as [lowest, highest], not {wanted!r}.")
-    return np.asarray((wanted[0] <= values) & (values <= wanted[1]))
+    lowest, highest = convert(f"A region along {axis}", wanted, tuple[float, ...])
+    return np.asarray((lowest <= values) & (values <= highest))
 
 
 def _correlated_groups(samples: xr.Dataset, flow: Flow) -> tuple[list[str], Integers]:

@@ -13,6 +13,9 @@ from relam.core.flow import Flow
 TRIVIAL_ACCURACY = 0.9
 """A task is called trivial if one threshold on one variable scores at least this."""
 
+BASELINE_SAMPLES = 100_000
+"""More training samples than this no longer move a single threshold."""
+
 _ROC_POINTS = 500
 
 
@@ -96,6 +99,7 @@ class Threshold:
 
 def best_threshold(samples: xr.Dataset) -> Threshold:
     """Return the most accurate threshold on any one feature or observable."""
+    samples = samples.isel(sample=slice(BASELINE_SAMPLES))
     sign = np.where(samples["label"].values == 1, 1, -1)
     best, most = Threshold("", above=True, value=np.inf), -np.inf
     for name, values in _variables(samples):

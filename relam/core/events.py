@@ -4,6 +4,7 @@ Events are seen at snapshots: an event's time is that of the first snapshot insi
 """
 
 from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -64,6 +65,11 @@ def read_event(choice: EventChoice | None, flow: Flow, *, final: bool) -> Event 
     return event
 
 
+def describe_event(event: Event | EventTimes | None) -> dict[str, Any] | None:
+    """Return an event as results record it in their attributes."""
+    return None if event is None else {"description": str(event), **attrs.asdict(event)}
+
+
 def mark_events(
     trajectories: xr.Dataset, flow: Flow, event: Event | EventTimes | None
 ) -> xr.Dataset:
@@ -122,13 +128,22 @@ def next_events(trajectories: xr.Dataset, snapshots: Integers) -> Floats:
     return np.where(same, np.append(time, np.nan)[following], np.nan)
 
 
+def observed_until(trajectories: xr.Dataset) -> Floats:
+    """Return the time to which each trajectory would have been watched, but for a final event."""
+    is_final = (trajectories.attrs.get("event") or {}).get("final", False)
+    cut_short = is_final & (trajectories["outcome"].values == Outcome.RELAMINARISED)
+    planned = trajectories.attrs.get("duration", np.inf)
+    return start_times(trajectories) + np.where(cut_short, planned, trajectories["lifetime"].values)
+
+
 def quiet_stretches(trajectories: xr.Dataset) -> xr.Dataset:
     """Cut trajectories at their events.
 
     Returns:
-        Over `span`: the `trajectory`, its start time `origin`, the times `first` and `last` of the
-        stretch's snapshots, all outside any event, and `next_event`, which is NaN if the record
-        ends instead. An empty stretch has `last` before `first`.
+        Over `span`: the `trajectory`, its start time `origin` and the time that it is
+        `observed_until`; the times `first` and `last` of the stretch's snapshots, all outside any
+        event; and `next_event`, which is NaN if the record ends instead. An empty stretch has
+        `last` before `first`.
     """
     every = trajectories.attrs["every"]
     origin = start_times(trajectories)
@@ -144,6 +159,7 @@ def quiet_stretches(trajectories: xr.Dataset) -> xr.Dataset:
     stretches = {
         "trajectory": trajectories["trajectory"].values[owner[opening]],
         "origin": origin[owner[opening]],
+        "observed_until": observed_until(trajectories)[owner[opening]],
         "first": np.concatenate([origin, end + every])[opening],
         "last": np.concatenate([onset - every, origin + trajectories["lifetime"].values])[closing],
         "next_event": np.concatenate([onset, np.full(len(whole), np.nan)])[closing],

@@ -27,12 +27,17 @@ def write_manifest(root: Path) -> None:
     (root / MANIFEST).write_text(json.dumps(group), encoding="utf-8")
 
 
-def read_manifest(root: Path) -> Manifest:
-    """Return the manifest, after checking that each file is there and has its size."""
+def listed_files(root: Path) -> Manifest:
+    """Return the manifest as it was written."""
     try:
-        manifest: Manifest = json.loads((root / MANIFEST).read_bytes())["attributes"]["files"]
+        return dict(json.loads((root / MANIFEST).read_bytes())["attributes"]["files"])
     except (FileNotFoundError, ValueError, KeyError):
         raise damaged(root, MANIFEST, "is missing or unreadable") from None
+
+
+def read_manifest(root: Path) -> Manifest:
+    """Return the manifest, after checking that each file is there and has its size."""
+    manifest = listed_files(root)
     for key, (size, _) in manifest.items():
         if not (root / key).is_file():
             raise damaged(root, key, "is missing")

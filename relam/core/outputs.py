@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from relam.core.errors import DamagedStoreError, RelamError
-from relam.core.manifest import read_manifest
+from relam.core.manifest import MANIFEST, listed_files, read_manifest
 from relam.core.storage import read_attributes
 
 
@@ -87,10 +87,22 @@ def check_replaceable(output: Path, *, overwrite: bool) -> None:
             f"{output} exists, and was made with other settings or inputs. Choose another output, "
             "or add --overwrite."
         )
-    for path in output.rglob("[!.]*"):
-        inside = path.relative_to(output).parts
-        if path.is_file() and inside[-1] != "zarr.json" and inside[1:2] != ("c",):
-            raise RelamError(f"relam did not write {path}. Move it out before replacing the store.")
+    for path in _foreign_files(output):
+        raise RelamError(f"relam did not write {path}. Move it out before replacing the store.")
+
+
+def _foreign_files(store: Path) -> Iterator[Path]:
+    try:
+        listed = {MANIFEST, *listed_files(store)}
+    except DamagedStoreError:
+        listed = None
+    for path in store.rglob("*"):
+        key = path.relative_to(store)
+        looks_like_zarr = key.name == "zarr.json" or key.parts[1:2] == ("c",)
+        is_ours = looks_like_zarr if listed is None else key.as_posix() in listed
+        # macOS leaves this file in any folder that is looked at.
+        if path.is_file() and not is_ours and key.name != ".DS_Store":
+            yield path
 
 
 def publish(finished: Path, output: Path) -> None:

@@ -79,8 +79,8 @@ class Plugin(ABC):
 
     def device_for(self, device: str) -> str:
         """Return where the plugin computes when the user asks for `device`."""
-        if not re.fullmatch(r"(cpu|cuda|mps|xpu)(:\d+)?", device):
-            raise unknown("device", device, ["cpu", "cuda", "cuda:1", "mps", "xpu"])
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+            raise unknown("device", device, ["cpu", "cuda", "cuda:1"])
         return device if self.accelerated else "cpu"
 
     def identity(self) -> dict[str, Any]:

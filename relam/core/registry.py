@@ -10,7 +10,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import attrs
 import pluggy
@@ -153,7 +153,9 @@ def load_plugins(file: str | Path) -> None:
         defined = [
             cls
             for _, cls in inspect.getmembers(module, inspect.isclass)
-            if issubclass(cls, Plugin) and cls.__module__ == name and not cls.__subclasses__()
+            if issubclass(cls, Plugin) and cls.__module__ == name
+            # Bases that exist only to be subclassed are left out.
+            if not (cls.__subclasses__() and (inspect.isabstract(cls) or cls.__name__[0] == "_"))
         ]
         vars(module).setdefault("relam_plugins", hookimpl(lambda: defined))
         return module
@@ -182,6 +184,11 @@ def configure(
     for plugin in plugins:
         registry().adopt(plugin)
     return plugins
+
+
+def configure_one(choice: "type[P] | P", settings: Mapping[str, object] | None) -> P:
+    """Build the only plugin of a step."""
+    return cast(P, configure([choice], settings)[0])
 
 
 def _route(key: str, classes: Sequence[type[Plugin]]) -> tuple[str, str]:

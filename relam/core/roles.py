@@ -79,6 +79,11 @@ class Sampler(Plugin):
     def lags(self) -> tuple[float, ...]:
         """How long before a sample's time each of its snapshots lies: oldest first, 0 last."""
 
+    @property
+    def warm_up(self) -> float:
+        """How much of the start of a trajectory it leaves out. No alarm is raised there."""
+        return 0.0
+
     @abstractmethod
     def spans(self, trajectories: xr.Dataset, horizon: float) -> xr.Dataset:
         """Return `trajectory`, `first`, `last` and `label` over `span`.

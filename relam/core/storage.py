@@ -41,7 +41,9 @@ def open_store(path: str | Path) -> xr.Dataset:
     result: xr.Dataset = xr.open_zarr(
         store, consolidated=False, chunks=None, decode_times=False, decode_timedelta=False
     )
-    return result.drop_encoding()
+    result = result.drop_encoding()
+    result.encoding["source"] = str(root.resolve())
+    return result
 
 
 def write_store(path: Path, pieces: Iterable[xr.Dataset]) -> None:

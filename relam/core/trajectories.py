@@ -1,9 +1,8 @@
 """Work with ragged ensembles: one trajectory after another along `snapshot`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from relam.core.arrays import Floats, Integers, offsets, ranges
 from relam.core.errors import RelamError, unknown
@@ -35,10 +34,10 @@ def start_times(trajectories: xr.Dataset) -> Floats:
     return times
 
 
-def select_trajectories(trajectories: xr.Dataset, which: Sequence[int] | Integers) -> xr.Dataset:
-    """Return the trajectories at these positions, in stored order, with their events."""
+def select_trajectories(trajectories: xr.Dataset, which: ArrayLike) -> xr.Dataset:
+    """Return the trajectories at these positions or flags, in stored order, with their events."""
     lengths = trajectories["length"].values
-    chosen = np.unique(np.arange(len(lengths))[np.asarray(which, dtype=int)])
+    chosen = np.unique(np.arange(len(lengths))[np.asarray(which) if np.size(which) else []])
     starts = offsets(lengths)[chosen]
     snapshots: slice | Integers
     if len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:

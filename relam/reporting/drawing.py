@@ -64,7 +64,7 @@ def percent(share: Any) -> str:
 def span(interval: Any, scale: float = 1, form: str = ".0f") -> str:
     """Format an interval."""
     low, high = (scale * float(end) for end in interval)
-    return f"{low:{form}} to {high:{form}}"
+    return "unknown" if math.isnan(low) else f"{low:{form}} to {high:{form}}"
 
 
 def with_interval(share: Any, interval: Any) -> str:

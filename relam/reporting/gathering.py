@@ -45,6 +45,12 @@ def is_study(folder: Path) -> bool:
     return bool(_read_index(folder))
 
 
+def study_stores(folder: Path) -> list[Path]:
+    """Return the stores of the study that was last run in the folder."""
+    stores = {folder / result["store"] for result in _read_index(folder).get("results", ())}
+    return sorted(store for store in stores if store.parent.parent == folder)
+
+
 def is_store(path: Path) -> bool:
     """Return whether a path is meant as a store, be it whole or not."""
     return not path.is_dir() or path.suffix == ".zarr" or (path / "zarr.json").exists()
@@ -85,7 +91,11 @@ def _loose(entries: list[Entry]) -> Findings:
 def _implied(entries: list[Entry]) -> Iterator[Entry]:
     """Work out the lifetimes and scores that a user who made stores by hand will expect to see."""
     kinds = {entry.attributes["kind"] for entry in entries}
-    samples = {e.attributes["fingerprint"]: e for e in entries if e.attributes["kind"] == "samples"}
+    samples = {
+        as_result(entry.path or entry.data).fingerprint: entry
+        for entry in entries
+        if entry.attributes["kind"] == "samples" and "model" in kinds
+    }
     for entry in entries:
         kind, own = entry.attributes["kind"], entry.path or entry.data
         # An ensemble without events has no decay time, and is still worth a report.

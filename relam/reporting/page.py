@@ -2,10 +2,10 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Container, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib.style
@@ -14,7 +14,7 @@ import xarray as xr
 from relam.core.errors import RelamError
 from relam.core.extensions import Reporter
 from relam.core.outputs import atomic_file, check_not_in_store
-from relam.core.progress import progress
+from relam.core.progress import announce, progress
 from relam.core.registry import registry
 from relam.reporting.content import Figure, Findings, Headline, Notice, Section
 from relam.reporting.drawing import STYLE
@@ -25,8 +25,8 @@ PAGE = "report.html"
 FIGURES = "figures"
 
 _MOST_HEADLINES = 9
-_CREATOR = "relam report"
-_SIGNATURE = re.compile(rb'<meta name="relam-figures" content="([\w=. -]*)">')
+_FORMATS: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}}
+_SIGNATURE = re.compile(rb'<meta name="relam-figures" content="([\w=.: -]*)">')
 
 
 def report(
@@ -50,18 +50,18 @@ def report(
     return folder / PAGE
 
 
-def check_destination(folder: Path) -> list[str]:
-    """Refuse to replace a page that relam did not write, and return its own earlier figures."""
+def check_destination(folder: Path) -> dict[str, str]:
+    """Refuse to replace a page that relam did not write, and return its figures' checksums."""
     check_not_in_store(folder.resolve() / PAGE)
     if folder.exists() and not folder.is_dir():
         raise RelamError(f"{folder} is a file. Choose a folder with -o.")
     if not (folder / PAGE).exists():
-        return []
-    if not (signature := _SIGNATURE.search((folder / PAGE).read_bytes()[:65536])):
+        return {}
+    if not (signature := _SIGNATURE.search((folder / PAGE).read_bytes())):
         raise RelamError(
             f"{folder / PAGE} exists, and relam did not write it. Choose another folder with -o."
         )
-    return signature[1].decode().split()
+    return dict(re.findall(r"(\S+):(\S+)", signature[1].decode()))
 
 
 def write_report(findings: Findings, folder: Path) -> list[Headline]:
@@ -71,8 +71,7 @@ def write_report(findings: Findings, folder: Path) -> list[Headline]:
         sections = [section for section in _sections(findings) if section.blocks]
         blocks = [block for section in sections for block in section.blocks]
         figures = _name_figures([block for block in blocks if isinstance(block, Figure)])
-        _refuse_foreign_figures(figures.keys() - set(earlier), folder / FIGURES)
-        images = _save_figures(figures, folder / FIGURES)
+        files = _save_figures(figures, folder / FIGURES, earlier)
     headlines = [block for block in blocks if isinstance(block, Headline)][:_MOST_HEADLINES]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("relam.reporting", "."),
@@ -86,14 +85,17 @@ def write_report(findings: Findings, folder: Path) -> list[Headline]:
         findings=findings,
         headlines=headlines,
         sections=sections,
-        images=images,
+        images={
+            id(figure): (number, name, base64.b64encode(files[f"{name}.png"]).decode())
+            for number, (name, figure) in enumerate(figures.items(), start=1)
+        },
+        signature=" ".join(f"{name}:{_checksum(content)}" for name, content in files.items()),
         version=version("relam"),
     )
     with atomic_file(folder / PAGE) as file:
         file.write_text(page, encoding="utf-8")
-    for name in set(earlier) - figures.keys():
-        for suffix in ("png", "pdf"):
-            (folder / FIGURES / f"{name}.{suffix}").unlink(missing_ok=True)
+    for name in earlier.keys() - files.keys():
+        _clear(folder / FIGURES / name, {earlier[name]})
     return headlines
 
 
@@ -118,26 +120,35 @@ def _name_figures(figures: list[Figure]) -> dict[str, Figure]:
     return named
 
 
-def _refuse_foreign_figures(names: set[str], folder: Path) -> None:
-    for name in names:
-        for path in (folder / f"{name}.png", folder / f"{name}.pdf"):
-            if path.exists() and _CREATOR.encode() not in path.read_bytes():
-                raise RelamError(
-                    f"{path} exists, and relam did not write it. Choose another folder with -o."
-                )
-
-
-def _save_figures(figures: dict[str, Figure], folder: Path) -> dict[int, dict[str, Any]]:
-    images = {}
+def _save_figures(
+    figures: dict[str, Figure], folder: Path, earlier: Mapping[str, str]
+) -> dict[str, bytes]:
+    """Write each figure in both formats, and return the files' contents by name."""
+    files = {}
     with progress("Drawing") as advance:
         for done, (name, figure) in enumerate(figures.items(), start=1):
-            with atomic_file(folder / f"{name}.png") as file:
-                figure.drawing.savefig(file, metadata={"Software": _CREATOR})
-                content = base64.b64encode(file.read_bytes()).decode()
-            # The layout is settled, and working it out again would double the time.
-            figure.drawing.set_layout_engine("none")
-            with atomic_file(folder / f"{name}.pdf") as file:
-                figure.drawing.savefig(file, metadata={"Creator": _CREATOR, "CreationDate": None})
-            images[id(figure)] = {"name": name, "number": done, "content": content}
+            for suffix, metadata in _FORMATS.items():
+                path = folder / f"{name}.{suffix}"
+                with atomic_file(path) as file:
+                    figure.drawing.savefig(file, metadata=metadata)
+                    files[path.name] = file.read_bytes()
+                    _clear(path, {earlier.get(path.name), _checksum(files[path.name])})
+                # The layout is settled, and working it out again would double the time.
+                figure.drawing.set_layout_engine("none")
             advance(done, len(figures))
-    return images
+    return files
+
+
+def _clear(path: Path, expendable: Container[str | None]) -> None:
+    """Remove a figure as relam wrote it. One that the user has made or edited is kept."""
+    if not path.exists():
+        return
+    if (found := _checksum(path.read_bytes())) in expendable:
+        path.unlink()
+    else:
+        kept = path.rename(path.with_stem(f"{path.stem}.kept-{found}"))
+        announce(f"{path.name} is not as relam wrote it, and is kept as {kept}.")
+
+
+def _checksum(content: bytes) -> str:
+    return f"{zlib.crc32(content):08x}"

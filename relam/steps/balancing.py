@@ -158,11 +158,17 @@ class Collector:
             seen += f", of which {tally.diverged:,} diverged,"
         if 2 * tally.diverged > tally.trajectories:
             return RelamError(f"{seen} give too few samples. Use a smaller time step.")
+        if not tally.events_seen and self.ensemble.event:
+            own = self.ensemble.flow.event
+            ending = f" The source ends a trajectory at {own}, unless its settings change that."
+            return RelamError(
+                f"{seen} never met the condition {self.ensemble.event} in up to "
+                f"{tally.longest:g} time units.{ending if own and own.final else ''}"
+            )
         if not tally.events_seen:
             return RelamError(
                 f"{seen} hold no event in up to {tally.longest:g} time units: the flow never "
-                "relaminarised, or never met the condition. Use a longer --duration, a lower "
-                "Reynolds number or another --event."
+                "relaminarised. Use a longer --duration or a lower Reynolds number."
             )
         if not tally.pairs.sum():
             lacking = 1 if not tally.events else 0

@@ -15,7 +15,7 @@ import xarray as xr
 
 from relam.core.arrays import Floats, Integers, ranges
 from relam.core.errors import RelamError
-from relam.core.events import EventChoice, EventTimes, mark_events, read_event
+from relam.core.events import EventChoice, EventTimes, describe_event, mark_events, read_event
 from relam.core.flow import Event, Flow
 from relam.core.plugin import Plugin
 from relam.core.provenance import content_fingerprint, fingerprint, random_stream
@@ -89,13 +89,15 @@ class Ensemble(ABC):
     def batch(self, unit: int) -> xr.Dataset:
         """Return one batch, loaded."""
         batch = self._batch(unit)
-        return mark_events(batch, self.flow, self.event) if self.event else batch
+        if self.event:
+            batch = mark_events(batch, self.flow, self.event)
+        return batch.assign_attrs(duration=self.duration, event=self.recipe()["event"])
 
     def recipe(self) -> dict[str, Any]:
         """Return the attributes that determine the trajectories."""
         recipe = {"flow": attrs.asdict(self.flow), "every": self.every, "duration": self.duration}
         recipe |= {"trajectories": self.size} | self._recipe()
-        return recipe | ({"event": _describe(self.event)} if self.event else {})
+        return recipe | ({"event": describe_event(self.event)} if self.event else {})
 
     def adopt_event(self, recorded: dict[str, Any]) -> None:
         """Mark the event that a result's attributes describe, if a condition defines it."""
@@ -109,10 +111,6 @@ class Ensemble(ABC):
         return fingerprint([self.recipe(), [result.fingerprint for result in self.inputs.values()]])
 
 
-def _describe(event: Event | EventTimes | None) -> dict[str, Any] | None:
-    return None if event is None else {"description": str(event), **attrs.asdict(event)}
-
-
 @attrs.define(kw_only=True, slots=False, eq=False)
 class _Simulation(Ensemble):
     source: FlowSource | SurrogateSource
@@ -122,6 +120,7 @@ class _Simulation(Ensemble):
     size: int | None
     seed: int
     initial: Floats | None
+    origin: str | None
     inputs: dict[str, Result]
 
     def __attrs_post_init__(self) -> None:
@@ -158,8 +157,10 @@ class _Simulation(Ensemble):
             "initial": None if self.initial is None else content_fingerprint(self.initial),
         }
         # Ensembles of one origin share their trajectories, however long or finely they are run.
-        origin = fingerprint([self.source.identity()["plugin"], start["initial"] or self.seed])
-        return start | {"origin": origin, "event": _describe(self.flow.event)}
+        origin = self.origin or fingerprint(
+            [self.source.identity()["plugin"], start["initial"] or self.seed]
+        )
+        return start | {"origin": origin, "event": describe_event(self.flow.event)}
 
     def _batch(self, unit: int) -> xr.Dataset:
         first = unit * self.batch_size
@@ -274,7 +275,7 @@ def open_ensemble(
         runner = SurrogateSource(chosen, every) if isinstance(chosen, Result) else plugins[0]
         assert isinstance(runner, FlowSource | SurrogateSource)  # noqa: S101  (for the type checker)
         flow = runner.describe()
-        states = None if initial is None else read_initial(initial, flow, size)
+        states, origin = (None, None) if initial is None else read_initial(initial, flow, size)
         ensemble = _Simulation(
             source=runner,
             flow=flow,
@@ -283,6 +284,7 @@ def open_ensemble(
             size=size if states is None else len(states),
             seed=seed,
             initial=states,
+            origin=origin,
             inputs={"source": chosen} if isinstance(chosen, Result) else {},
         )
     ensemble.plugins = plugins[: len(own)]

@@ -4,22 +4,17 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from relam.analysis.scores import score
-from relam.core.roles import Classifier
+from relam.analysis.scores import BASELINE_SAMPLES, score
 from relam.core.splits import Split, require_both_classes, take_split
 from relam.core.values import Count
 from relam.steps.jobs import Execution, Job, Output, step
 from relam.steps.models import (
-    check_compatible,
+    check_samples,
     classifier_of,
     load_model,
-    plugin_of,
     predict_in_units,
 )
 from relam.steps.results import Data, as_result
-
-BASELINE_SAMPLES = 100_000
-"""More training samples than this no longer move a single threshold."""
 
 
 @step
@@ -44,8 +39,8 @@ def evaluate(
         What `relam.analysis.scores.score` does.
     """
     trained, source = as_result(model, "model"), as_result(data, "samples")
-    plugin_of(trained, Classifier)
-    check_compatible(trained, source.flow, source.attributes["lags"], source.label)
+    classifier = classifier_of(trained)
+    check_samples(trained, source)
 
     def compute(job: Job) -> Iterator[xr.Dataset]:
         samples = source.open()
@@ -64,5 +59,5 @@ def evaluate(
         compute,
         Execution(output, overwrite, workers),
         inputs={"model": trained, "data": source},
-        recipe=source.inherited("source", "horizon", "lags", "sampler") | classifier_of(trained),
+        recipe=source.inherited("source", "horizon", "lags", "sampler") | classifier,
     )

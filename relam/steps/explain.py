@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 
 from relam.core.arrays import Floats
 from relam.core.errors import RelamError
-from relam.core.registry import choose, configure, registry
+from relam.core.registry import choose, configure_one, registry
 from relam.core.roles import Attribution, Classifier, Explainer
 from relam.core.splits import Split, take_split
 from relam.core.values import Count, convert
 from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import Model, check_compatible, classifier_of, load_model, plugin_of
+from relam.steps.models import Model, check_samples, classifier_of, load_model, plugin_of
 from relam.steps.results import Data, as_result
 
 ADDITIVITY_TOLERANCE = 1e-3
@@ -55,8 +55,8 @@ def explain(
         An explanation.
     """
     trained, source = as_result(model, "model"), as_result(samples, "samples")
-    explainer = explainer_for(plugin_of(trained, Classifier), using, settings)
-    check_compatible(trained, source.flow, source.attributes["lags"], source.label)
+    explainer = configure_one(explainer_for(plugin_of(trained, Classifier), using), settings)
+    check_samples(trained, source)
     which = Split[convert("split", split, HeldOut).upper()]
     if interactions and not explainer.gives_interactions:
         raise RelamError(f"{explainer.name} cannot compute interaction values.")
@@ -95,19 +95,16 @@ def explain(
 
 
 def explainer_for(
-    classifier: Classifier, using: str | Explainer | None, settings: Settings
-) -> Explainer:
+    classifier: Classifier, using: str | Explainer | None
+) -> Explainer | type[Explainer]:
     """Return the chosen explainer if it can explain the classifier, or else one that can."""
-    able = [
-        name
-        for name, explainer in registry().of_role(Explainer).items()
-        if explainer.needs is None or explainer.needs in classifier.offers
-    ]
+    installed = registry().of_role(Explainer)
+    able = [name for name, each in installed.items() if each.needs in (None, *classifier.offers)]
     # One that looks inside the model is faster than one that can only call it.
-    able.sort(key=lambda name: registry().of_role(Explainer)[name].needs is None)
+    able.sort(key=lambda name: installed[name].needs is None)
     if using is None and not able:
         raise RelamError(f"No installed explainer can explain {classifier.name}.")
-    (explainer,) = cast(list[Explainer], configure([choose(using or able[0], Explainer)], settings))
+    explainer = choose(using or able[0], Explainer)
     if explainer.needs not in (None, *classifier.offers):
         raise RelamError(
             f"{explainer.name} needs a model's {explainer.needs}, which {classifier.name} does not "

@@ -1,6 +1,6 @@
 """Rank the features of an explanation."""
 
-from relam.analysis.importances import Grouping, check_grouping, rank_features
+from relam.analysis.importances import Grouping, fixed_groups, rank_features
 from relam.core.values import Seed
 from relam.steps.jobs import Execution, Job, Output, step
 from relam.steps.results import Data, as_result
@@ -30,7 +30,7 @@ def importance(
         What `relam.analysis.importances.rank_features` does.
     """
     source = as_result(explanation, "explanation")
-    check_grouping(by, source.flow)
+    fixed_groups(source.flow, source.attributes["lags"], by)
     return Job(
         "importances",
         lambda _: [rank_features(source.open(), by=by, seed=seed)],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from relam.analysis.alarms import score_alarms
+from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms
 from relam.analysis.importances import rank_features
 from relam.analysis.lifetimes import tail_verdict
 from relam.core.flow import Flow
@@ -104,6 +104,7 @@ def _lifetimes(data: xr.Dataset) -> Facts:
     return (
         _values(data, "mean_lifetime", "interval", "after", "events", "censored")
         | _values(data, "trajectories", "diverged", "p_value")
+        | {"event": (data.attrs["event"] or {}).get("description")}
         | {"tail": tail_verdict(data), "other_choices_of_after": _rows(columns)}
     )
 
@@ -118,7 +119,7 @@ def _scores(data: xr.Dataset) -> Facts:
 
 def _subsets(data: xr.Dataset) -> Facts:
     data = data.compute()
-    facts = _values(data, "training_samples")
+    facts = _values(data, "training_samples", "baseline_accuracy", "baseline_rule")
     for family in dict.fromkeys(data["family"].values.tolist()):
         rows = data.isel(subset=data["family"].values == family)
         if family == "all":
@@ -132,19 +133,23 @@ def _subsets(data: xr.Dataset) -> Facts:
 
 def _predictions(data: xr.Dataset) -> Facts:
     scores = score_alarms(data)
+    facts = {
+        "plugin": data.attrs["classifier"],
+        "trajectories": data.sizes["trajectory"],
+        "diverged": int((data["outcome"] == Outcome.DIVERGED).sum()),
+        "events": int(scores["events"]),
+        "confusion": (scores["confusion"] / scores["confusion"].sum("predicted")).values,
+    }
+    if not scores["fit_for_alarms"]:
+        return facts | {"note": UNFIT_FOR_ALARMS}
     warned = scores["warning_time"].values
+    quartiles = np.quantile(warned, [0.25, 0.5, 0.75]) if len(warned) else None
     return (
-        {"plugin": data.attrs["classifier"], "trajectories": data.sizes["trajectory"]}
-        | {"diverged": int((data["outcome"] == Outcome.DIVERGED).sum())}
+        facts
         | {key: data.attrs[key] for key in ("threshold", "hold")}
-        | {"confusion": (scores["confusion"] / scores["confusion"].sum("predicted")).values}
-        | _values(scores, "events", "alarms", "false_alarms", "precision", "recall")
-        | _values(scores, "false_alarm_rate", "moment_precision", "moment_recall")
-        | {
-            "warning_time_quartiles": np.quantile(warned, [0.25, 0.5, 0.75])
-            if len(warned)
-            else None
-        }
+        | _values(scores, "alarms", "false_alarms", "precision", "recall", "false_alarm_rate")
+        | _values(scores, "moment_precision", "moment_recall")
+        | {"warning_time_quartiles": quartiles}
     )
 
 

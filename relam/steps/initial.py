@@ -16,12 +16,12 @@ Initial = Annotated[str | Path | xr.Dataset | xr.DataArray | Array, FILE]
 """States of shape (trajectory, ...), a .npy file of them, or trajectories or samples."""
 
 
-def read_initial(initial: Initial, flow: Flow, count: int | None) -> Floats:
-    """Return the first `count` states, or all of them.
+def read_initial(initial: Initial, flow: Flow, count: int | None) -> tuple[Floats, str | None]:
+    """Return the first `count` states, or all, and the origin of the trajectories that they start.
 
     Stored trajectories give their first snapshots, and samples their newest.
     """
-    states = _read(initial)
+    states, origin = _read(initial)
     if states.shape == flow.shape:
         states = states[None]
     if states.shape[1:] != flow.shape or not len(states):
@@ -34,21 +34,21 @@ def read_initial(initial: Initial, flow: Flow, count: int | None) -> Floats:
         raise RelamError("The initial states must all be real, finite numbers.")
     if count is not None and count > len(states):
         raise RelamError(f"There are {len(states)} initial states, too few for -n {count}.")
-    return states[:count].astype(np.float64)
+    return states[:count].astype(np.float64), origin
 
 
-def _read(initial: Initial) -> Array:
+def _read(initial: Initial) -> tuple[Array, str | None]:
     is_path = isinstance(initial, str | Path)
     try:
         if isinstance(initial, str | Path) and Path(initial).expanduser().is_file():
             with Path(initial).expanduser().open("rb") as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
+                return np.lib.format.read_array(file, allow_pickle=False), None
         if not isinstance(initial, str | Path | xr.Dataset):
-            return np.asarray(initial)
+            return np.asarray(initial), None
     except ValueError as error:
         what = f"{initial} as a .npy file" if is_path else "the initial states"
         raise RelamError(f"Cannot read {what}: {error}") from None
     stored = as_result(initial, "trajectories", "samples").open()
     if "features" in stored:
-        return stored["features"].values[:, -1]
-    return stored["state"][offsets(stored["length"].values)].values
+        return stored["features"].values[:, -1], None
+    return stored["state"][offsets(stored["length"].values)].values, stored.attrs["origin"]

@@ -164,6 +164,7 @@ class Job(Result):
 
     def _describe(self, piece: xr.Dataset) -> xr.Dataset:
         piece = piece.copy()
+        piece.encoding = {}
         for name, meaning in VARIABLES[self.kind].items():
             piece.variables[name].attrs = {"long_name": meaning}
         libraries = [name for plugin in self.plugins for name in plugin.libraries]

@@ -1,6 +1,7 @@
 """Measure how long turbulence lasts."""
 
 from relam.analysis.lifetimes import survival_analysis
+from relam.core.events import describe_event
 from relam.core.values import NonNegative
 from relam.steps.jobs import Execution, Job, Output, step
 from relam.steps.results import Data, as_result
@@ -26,10 +27,13 @@ def lifetimes(
         What `relam.analysis.lifetimes.survival_analysis` does.
     """
     source = as_result(trajectories, "trajectories")
+    # Lifetimes end at a final event, whatever recurring one the ensemble lists.
+    listed = source.attributes["event"]
+    event = listed if listed and listed["final"] else describe_event(source.flow.event)
     return Job(
         "lifetimes",
         lambda _: [survival_analysis(source.open(), after=after)],
         Execution(output, overwrite),
         inputs={"trajectories": source},
-        recipe=source.inherited("source") | {"after": after},
+        recipe=source.inherited("source") | {"after": after, "event": event},
     )

@@ -13,10 +13,11 @@ import xarray as xr
 from relam.analysis.alarms import AlarmRule
 from relam.core.arrays import Floats
 from relam.core.errors import RelamError
+from relam.core.registry import configure_one
 from relam.core.roles import Classifier, Explainer
 from relam.core.values import Fraction, NonNegative, convert
 from relam.steps.explain import attributor, explainer_for
-from relam.steps.models import Model, load_model, plugin_of
+from relam.steps.models import Model, load_model, plugin_of, sampler_of
 from relam.steps.results import Data, as_result
 
 _HOLD_IN_HORIZONS = 0.1
@@ -63,6 +64,8 @@ class Monitor:
         threshold: The probability that raises an alarm. The default had the best F-score on the
             validation samples.
         hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
+        warm_up: For how long after the first state no alarm is raised. The default is the start-up
+            that the model's sampler left out; give 0 for a flow that is already developed.
         using: The explainer behind `Reading.shap`. The default suits the classifier.
     """
 
@@ -72,6 +75,7 @@ class Monitor:
         *,
         threshold: float | None = None,
         hold: float | None = None,
+        warm_up: float | None = None,
         using: str | Explainer | None = None,
     ) -> None:
         self._trained, self._using = as_result(model, "model"), using
@@ -81,6 +85,8 @@ class Monitor:
             convert("threshold", threshold, Fraction | None),
             convert("hold", hold, NonNegative | None),
         )
+        warm_up = sampler_of(self._trained).warm_up if warm_up is None else warm_up
+        self._silent_for = convert("warm_up", warm_up, NonNegative) + self.model.lags[0]
         self._tolerance = 1e-4 * min((lag for lag in self.model.lags if lag), default=0)
         self.reset()
 
@@ -88,7 +94,7 @@ class Monitor:
         """Forget the trajectory so far, to start on another."""
         self._times: deque[float] = deque()
         self._states: deque[Floats] = deque()
-        self._last_above, self._on = -math.inf, False
+        self._started, self._last_above, self._on = math.inf, -math.inf, False
 
     def update(self, state: Floats, time: float) -> Reading:
         """Take the state at a time later than the last, and predict from it."""
@@ -96,15 +102,15 @@ class Monitor:
         if (features := self._features(time)) is None:
             return Reading(time=time)
         probability = float(self.model.probability(features)[0])
-        was_on, above = self._on, probability >= self.rule.threshold
-        if above:
+        was_on, is_armed = self._on, time - self._started >= self._silent_for - self._tolerance
+        if is_armed and probability >= self.rule.threshold:
             self._last_above = time
         self._on = not self.rule.has_lapsed(time - self._last_above)
         return Reading(
             time=time,
             probability=probability,
             alarm=self._on,
-            raised=above and not was_on,
+            raised=self._on and not was_on,
             explain=lambda: self._explain(features),
         )
 
@@ -120,6 +126,7 @@ class Monitor:
                 f"Time must increase, but {time:g} follows {latest:g}. Call reset() to start on "
                 "another trajectory."
             )
+        self._started = min(self._started, time)
         self._times.append(time)
         self._states.append(state)
         while len(self._times) > 2 and self._times[1] <= time - self.model.lags[0]:
@@ -141,8 +148,8 @@ class Monitor:
 
     @cached_property
     def _attribute(self) -> Callable[[Floats], xr.Dataset]:
-        explainer = explainer_for(plugin_of(self._trained, Classifier), self._using, None)
-        return attributor(self.model, explainer)
+        explainer = explainer_for(plugin_of(self._trained, Classifier), self._using)
+        return attributor(self.model, configure_one(explainer, None))
 
     def _explain(self, features: Floats) -> xr.DataArray:
         shap = self._attribute(features)["shap"].isel(sample=0)

@@ -1,6 +1,7 @@
 """Save fitted models as plain arrays, and have their registered plugins rebuild them."""
 
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,10 +13,17 @@ import xarray as xr
 
 from relam.analysis.calibration import Calibration
 from relam.core.arrays import Array, Floats, Integers
-from relam.core.errors import RelamError
+from relam.core.errors import RelamError, RelamWarning
 from relam.core.flow import Flow
 from relam.core.registry import registry
-from relam.core.roles import Classifier, FittedClassifier, FittedSurrogate, Parameters, Surrogate
+from relam.core.roles import (
+    Classifier,
+    FittedClassifier,
+    FittedSurrogate,
+    Parameters,
+    Sampler,
+    Surrogate,
+)
 from relam.core.trajectories import whole_steps
 from relam.steps.results import Data, Result, as_result
 from relam.steps.units import run_units
@@ -67,10 +75,44 @@ def plugin_of(model: Result, role: type[Learner]) -> Learner:
     return registry().find(name, role).configure(model.attributes["settings"])
 
 
+def sampler_of(model: Result) -> Sampler:
+    """Return the sampler of a classifier's training data."""
+    sampler = model.attributes["sampler"]
+    return registry().find(sampler["plugin"], Sampler).configure(sampler["settings"])
+
+
 def classifier_of(model: Result) -> dict[str, Any]:
     """Return the attributes by which a result made with a classifier describes it."""
     known = model.attributes
-    return {"classifier": known["plugin"]} | {key: known[key] for key in ("features", "symmetries")}
+    return {
+        "classifier": known["plugin"],
+        # The code that predicts now, which may be newer than the code that was fitted.
+        "classifier_version": plugin_of(model, Classifier).identity()["plugin_version"],
+        "trained_for": _task(model),
+    } | {key: known[key] for key in ("features", "symmetries")}
+
+
+def _task(result: Result) -> str:
+    known = result.attributes
+    return (
+        f"{known['event']['description']} at the horizon {known['horizon']:g} "
+        f"({known['sampler']['plugin']} sampler)"
+    )
+
+
+def check_samples(model: Result, samples: Result) -> None:
+    """Refuse samples that a classifier cannot read, or whose test split it was trained on."""
+    known, given = model.attributes, samples.attributes
+    plugin_of(model, Classifier)
+    check_compatible(model, samples.flow, given["lags"], samples.label)
+    if known["origin"] == given["origin"] and known["block"] != given["block"]:
+        raise RelamError(
+            f"{samples.label} splits the trajectories that {model.label} was trained on with "
+            "another --block, so its test samples are not unseen. Use the same block for both."
+        )
+    if _task(model) != _task(samples):
+        message = f"{model.label} was trained for {_task(model)}, not {_task(samples)}."
+        warnings.warn(message, RelamWarning, stacklevel=5)
 
 
 def check_compatible(model: Result, flow: Flow, lags: list[float], label: str) -> None:

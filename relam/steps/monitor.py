@@ -1,6 +1,7 @@
 """Predict along running or stored trajectories, and raise and explain alarms."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import attrs
 import numpy as np
@@ -10,8 +11,7 @@ from relam.analysis.alarms import AlarmRule, find_alarms
 from relam.core.arrays import Floats, Integers, offsets, ranges
 from relam.core.events import next_events, quiet_stretches
 from relam.core.provenance import random_stream
-from relam.core.registry import registry
-from relam.core.roles import Classifier, Explainer, Sampler
+from relam.core.roles import Classifier, Explainer
 from relam.core.schema import Outcome
 from relam.core.splits import Split, split_of
 from relam.core.trajectories import TIME_TOLERANCE, observe, positions, with_flow
@@ -29,6 +29,7 @@ from relam.steps.models import (
     load_model,
     plugin_of,
     predict_in_units,
+    sampler_of,
 )
 from relam.steps.results import Data, as_result
 
@@ -61,13 +62,13 @@ def monitor(
         source: A flow source, stored trajectories or a fitted surrogate.
         n: How many trajectories: by default 100 new ones, or all that are stored or given.
         duration: The longest that one may run. The flow has a default.
-        every: The time between predictions. The flow has a default.
+        every: The time between predictions. The default is that of the training data.
         initial: States to start from, in place of the source's random ones.
         threshold: The probability that raises an alarm. The default had the best F-score on the
             validation samples.
         hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
         using: The explainer for alarms. The default suits the classifier.
-        settings: The source's settings. The defaults are those that the model was trained with.
+        settings: For the explainer, and for the source in place of those it was trained with.
         seed: Decides the initial states.
         output: The store to write. Without one the result stays in memory.
         overwrite: Whether to replace a store that relam wrote.
@@ -77,12 +78,16 @@ def monitor(
         Predictions, which `relam.analysis.alarms.score_alarms` and `relam.info` score.
     """
     trained = as_result(model, "model")
-    explainer = explainer_for(plugin_of(trained, Classifier), using, None)
-    known = trained.attributes
+    known, classifier = trained.attributes, plugin_of(trained, Classifier)
     if isinstance(source, str) and source == known["source"]["plugin"]:
-        settings = known["source"]["settings"] | dict(settings or {})
-    ensemble, _ = open_ensemble(
+        usual = {f"{source}.{key}": value for key, value in known["source"]["settings"].items()}
+        settings = {key: usual[key] for key in usual.keys() - (settings or {})} | dict(
+            settings or {}
+        )
+        every = every or known["every"]
+    ensemble, (explainer,) = open_ensemble(
         source,
+        others=[explainer_for(classifier, using)],
         settings=settings,
         size=n,
         duration=duration,
@@ -96,9 +101,8 @@ def monitor(
         ensemble.size = 100
     check_compatible(trained, ensemble.flow, known["lags"], "the source")
     ensemble.adopt_event(known["event"])
-    sampler = registry().find(known["sampler"]["plugin"], Sampler)
     task = Task(
-        sampler=sampler.configure(known["sampler"]["settings"]),
+        sampler=sampler_of(trained),
         flow=ensemble.flow,
         horizon=known["horizon"],
         every=ensemble.every,
@@ -112,7 +116,11 @@ def monitor(
         rule = alarm_rule(loaded, threshold, hold)
         job.attributes |= attrs.asdict(rule)
         watch = _Watch(
-            loaded, task, rule, attributor(loaded, explainer), recipe["origin"] == known["origin"]
+            loaded,
+            task,
+            rule,
+            attributor(loaded, cast(Explainer, explainer)),
+            recipe["origin"] == known["origin"],
         )
         parts = job.in_units(
             "Monitoring", lambda unit: watch(ensemble.batch(unit)), ensemble.batches or 0
@@ -176,15 +184,11 @@ class _Watch:
         )
 
     def _watched(self, batch: xr.Dataset) -> Integers:
-        """Return the snapshots to predict at.
-
-        They are those outside events with a full history, from where the sampler would begin.
-        """
-        quiet, spans = quiet_stretches(batch), self.task.sampler.spans(batch, self.task.horizon)
-        begin = np.full(batch.sizes["trajectory"], np.inf)
-        np.fmin.at(begin, positions(batch, spans["trajectory"].values), spans["first"].values)
+        """Return the snapshots outside events that have a full history after the warm-up."""
+        quiet = quiet_stretches(batch)
         position, origin = positions(batch, quiet["trajectory"].values), quiet["origin"].values
-        earliest = np.maximum(quiet["first"].values + self.model.lags[0], begin[position])
+        settled = np.maximum(quiet["first"].values, origin + self.task.sampler.warm_up)
+        earliest = settled + self.model.lags[0]
         first = np.ceil((earliest - origin) / self.task.every - TIME_TOLERANCE)
         last = np.rint((quiet["last"].values - origin) / self.task.every)
         used = (first <= last) & (batch["outcome"].values[position] != Outcome.DIVERGED)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from relam.core.errors import RelamError
 from relam.core.flow import Flow
+from relam.core.outputs import is_finished
 from relam.core.provenance import content_fingerprint
 from relam.core.schema import check_variables, kind_of
 from relam.core.storage import open_store
@@ -58,8 +59,10 @@ class Existing(Result):
     """A store or a dataset that the user hands to a step."""
 
     def __init__(self, data: "str | os.PathLike[str] | xr.Dataset") -> None:
+        self._is_editable = isinstance(data, xr.Dataset)
         if isinstance(data, xr.Dataset):
-            self._data, self.path, self.label = data, None, "the dataset"
+            stored = data.encoding.get("source")
+            self._data, self.path, self.label = data, stored and Path(stored), "the dataset"
         else:
             self._data, self.path, self.label = open_store(Path(data)), Path(data), str(data)
         self.attributes = dict(self._data.attrs)
@@ -71,7 +74,16 @@ class Existing(Result):
 
     @cached_property
     def fingerprint(self) -> str:
-        return str(self.attributes["fingerprint"]) if self.path else content_fingerprint(self._data)
+        if self._is_editable:
+            content = content_fingerprint(self._data)
+            if not self._is_stored_with(content):
+                return content
+        return str(self.attributes["fingerprint"])
+
+    def _is_stored_with(self, content: str) -> bool:
+        """Return whether the dataset is still what the store that it was opened from holds."""
+        is_there = self.path is not None and is_finished(self.path, self.attributes["fingerprint"])
+        return is_there and content_fingerprint(open_store(str(self.path))) == content
 
 
 REFERENCE = "may name an earlier step of a study"

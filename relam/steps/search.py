@@ -1,5 +1,6 @@
 """Choose a classifier's settings on the validation split, by successive halving."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from relam.core.errors import RelamError
+from relam.core.outputs import Parts
 from relam.core.roles import Classifier, FitContext
 from relam.core.splits import Split, require_both_classes
 
@@ -21,6 +23,9 @@ _FEWEST_JUDGING = 5000
 def open_settings(classifier: Classifier, fixed: Collection[str]) -> dict[str, tuple[float, float]]:
     """Return the ranges to search: the classifier's own, without what the user has set."""
     given = {key.rpartition(".")[2] for key in fixed}
+    given |= {
+        f.name for f in attrs.fields(type(classifier)) if getattr(classifier, f.name) != f.default
+    }
     space = {key: ends for key, ends in classifier.search_space.items() if key not in given}
     if not space:
         raise RelamError(f"{classifier.name} leaves no setting to search.")
@@ -34,8 +39,12 @@ def search_settings(
     training: xr.Dataset,
     validation: xr.Dataset,
     context: FitContext,
+    parts: Parts,
 ) -> tuple[Classifier, xr.Dataset]:
-    """Return the best of `draws` random settings, and a record of every trial."""
+    """Return the best of `draws` random settings, and a record of every trial.
+
+    Each trial's score is saved in `parts`, so an interrupted search resumes.
+    """
     from scipy import stats
     from sklearn.base import BaseEstimator
     from sklearn.experimental import enable_halving_search_cv  # noqa: F401
@@ -54,7 +63,14 @@ def search_settings(
     rounds = min(_rounds(draws), _rounds(available // _FEWEST_SAMPLES))
     expected = sum(-(-draws // _SURVIVING**index) for index in range(rounds))
     quiet = attrs.evolve(context, progress=lambda done, total: None)
-    finished: list[int] = []
+    numbers = itertools.count()
+
+    def accuracy(candidate: Classifier, samples: int) -> float:
+        share = samples * validation.sizes["sample"] // available
+        judging = validation.isel(sample=slice(max(_FEWEST_JUDGING, share)))
+        fitted = candidate.fit(training.isel(sample=slice(samples)), judging, quiet)
+        predicted = fitted.log_odds(judging["features"].values) > 0
+        return float(np.mean(predicted == judging["label"].values))
 
     class Trial(BaseEstimator):  # type: ignore[misc]
         """Lets scikit-learn schedule the fits. The data bypass it, to keep relam's splits."""
@@ -63,15 +79,11 @@ def search_settings(
             self.candidate, self.samples = candidate, samples
 
         def fit(self, *_: Any) -> Self:
-            share = self.samples * validation.sizes["sample"] // available
-            judging = validation.isel(sample=slice(max(_FEWEST_JUDGING, share)))
-            fitted = candidates[self.candidate].fit(
-                training.isel(sample=slice(self.samples)), judging, quiet
-            )
-            predicted = fitted.log_odds(judging["features"].values) > 0
-            self.accuracy_ = float(np.mean(predicted == judging["label"].values))
-            finished.append(self.candidate)
-            context.progress(len(finished), expected)
+            if (number := next(numbers)) not in parts:
+                score = accuracy(candidates[self.candidate], self.samples)
+                parts[number] = xr.Dataset({"accuracy": score})
+            self.accuracy_ = float(parts[number]["accuracy"])
+            context.progress(number + 1, expected)
             return self
 
         def score(self, *_: Any) -> float:

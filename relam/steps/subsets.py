@@ -3,15 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 import xarray as xr
 
 from relam.analysis.importances import rank_features
-from relam.analysis.scores import share_interval
+from relam.analysis.scores import best_threshold, share_interval
 from relam.core.errors import RelamError
-from relam.core.registry import choose, configure
+from relam.core.registry import choose, configure_one
 from relam.core.roles import Classifier
 from relam.core.splits import Split, require_both_classes, take_split
 from relam.core.values import Count, Seed
@@ -58,7 +57,7 @@ def subsets(
         Over `subset`: its `family` ("all", "top" or "bottom"), each mode's `member` flag, the test
         `accuracy` with its `interval`, and the `validation_accuracy` by which to choose.
     """
-    (classifier,) = cast(list[Classifier], configure([choose(plugin, Classifier)], settings))
+    classifier = configure_one(choose(plugin, Classifier), settings)
     source = as_result(samples, "samples")
     explanation = None if ranking is None else as_result(ranking, "explanation")
     _check(source, size, explanation)
@@ -84,12 +83,15 @@ def subsets(
             return xr.Dataset(scores | {"interval": ("bound", interval)})
 
         scores = dict(zip(distinct, job.in_units("Retraining", fit, len(distinct)), strict=True))
+        rule, test = best_threshold(data[Split.TRAINING]), data[Split.TEST]
         member = [np.isin(range(len(modes)), subset) for _, subset in families]
         yield (
             xr.concat([scores[subset] for _, subset in families], "subset")
             .assign(
                 family=("subset", [family for family, _ in families]),
                 member=(("subset", "mode"), np.array(member)),
+                baseline_accuracy=(rule.predict(test) == test["label"].values).mean(),
+                baseline_rule=str(rule),
                 training_samples=data[Split.TRAINING].sizes["sample"],
             )
             .assign_coords(source.flow.coordinates() | {"bound": ["low", "high"]})

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Annotated, cast
 
 import attrs
-import numpy as np
 import xarray as xr
 
 from relam.analysis.calibration import calibrate
@@ -13,7 +12,7 @@ from relam.core.arrays import Floats
 from relam.core.errors import RelamError
 from relam.core.progress import progress
 from relam.core.provenance import random_stream
-from relam.core.registry import choose, configure
+from relam.core.registry import choose, configure_one
 from relam.core.roles import Classifier, FitContext, Surrogate
 from relam.core.schema import Outcome
 from relam.core.splits import Split, require_both_classes, split_of, take_split
@@ -59,7 +58,7 @@ def train(
         features: Train a classifier on these modes only.
         symmetries: Whether a classifier sees all symmetric copies of a state as one.
         search: Try this many random settings of a classifier on the validation split, and fit the
-            best. Those given in `settings` stay fixed.
+            best. Those that you have set stay fixed.
         settings: The plugin's settings.
         seed: Decides whatever is random in the fit.
         device: Where plugins that can choose should compute: "cpu" or "cuda".
@@ -70,7 +69,7 @@ def train(
     Returns:
         A model. `load_model` turns a classifier's into an object that predicts.
     """
-    (learner,) = configure([choose(plugin, Classifier, Surrogate)], settings)
+    learner = configure_one(choose(plugin, Classifier, Surrogate), settings)
     source = as_result(data, "samples" if isinstance(learner, Classifier) else "trajectories")
     device = learner.device_for(device)
     recipe = source.inherited("source", "origin", "every")
@@ -134,7 +133,7 @@ class _ClassifierFit:
         classifier, trials = self.classifier, xr.Dataset()
         if self.draws:
             classifier, trials = search_settings(
-                classifier, self.space, self.draws, training, validation, context
+                classifier, self.space, self.draws, training, validation, context, job.parts
             )
             job.attributes["settings"] = classifier.identity()["settings"]
         fitted = classifier.fit(training, validation, context)
@@ -164,7 +163,7 @@ def _fit_surrogate(surrogate: Surrogate, source: Result, _: Job, context: FitCon
     split = split_of(trajectories["group"].values)
     sound = trajectories["outcome"].values != Outcome.DIVERGED
     training, validation = (
-        select_trajectories(trajectories, np.flatnonzero(sound & (split == wanted)))
+        select_trajectories(trajectories, sound & (split == wanted))
         for wanted in (Split.TRAINING, Split.VALIDATION)
     )
     if training.sizes["snapshot"] <= training.sizes["trajectory"]:

@@ -37,14 +37,25 @@ class Arguments:
     _plugins_used: set[str] = attrs.field(factory=set, init=False)
     _overridable: set[str] = attrs.field(factory=set, init=False)
 
+    def overridden(self, step: StepDefinition) -> StepDefinition:
+        """Return the step with the user's values for its options."""
+        options = command_named(step.run).options
+        return attrs.evolve(
+            step, options=step.options | {k: v for k, v in self._own(step).items() if k in options}
+        )
+
+    def _own(self, step: StepDefinition) -> Values:
+        prefix = f"{step.name}."
+        own = {k.removeprefix(prefix): v for k, v in self.overrides.items() if k.startswith(prefix)}
+        _refuse_swept(own, step.sweep)
+        self._overridable |= {prefix + key for key in [*command_named(step.run).options, *own]}
+        return own
+
     def of(self, step: StepDefinition, swept: Values, inputs: Mapping[str, object]) -> Values:
         """Return the arguments of one of a step's calls."""
-        command, prefix = command_named(step.run), f"{step.name}."
-        own = {k.removeprefix(prefix): v for k, v in self.overrides.items() if k.startswith(prefix)}
-        self._overridable |= {prefix + key for key in [*command.options, *own] if key not in swept}
-        special = own | swept
+        command, special = command_named(step.run), self._own(step) | swept
         arguments = command.options | step.options
-        arguments |= {key: value for key, value in special.items() if key in command.options}
+        arguments |= {key: value for key, value in swept.items() if key in command.options}
         for key, value in arguments.items():
             if value is REQUIRED:
                 raise RelamError(f"{step.run} needs the key {key}.")
@@ -85,9 +96,9 @@ class Arguments:
             general |= {f"{name}.{k}": v for k, v in self.study.plugins.get(name, {}).items()}
             for setting in setting_types(registry().plugins[name]):
                 spellings = (setting, f"{name}.{setting}")
-                if not any(spelling in swept for spelling in spellings):
-                    self._overridable.update(spellings)
-                    overriding |= {k: self.overrides[k] for k in spellings if k in self.overrides}
+                self._overridable.update(spellings)
+                overriding |= {k: self.overrides[k] for k in spellings if k in self.overrides}
+        _refuse_swept(overriding, swept)
         return general, overriding
 
     def _located(self, step: StepDefinition, key: str, value: object) -> object:
@@ -105,3 +116,12 @@ class Arguments:
         if path.suffix:
             raise RelamError(f"{path} does not exist.")
         raise unknown(key, value, [*earlier, *sources])
+
+
+def _refuse_swept(overrides: Collection[str], swept: Collection[str]) -> None:
+    for key in overrides:
+        if key.rpartition(".")[2] in (name.rpartition(".")[2] for name in swept):
+            raise RelamError(
+                f"{key} is swept here, so --set cannot give it one value. Change the sweep in a "
+                "study that extends this one."
+            )

@@ -69,7 +69,7 @@ def plan_study(arguments: Arguments, stores: Path) -> Plan:
     plan = Plan()
     for step in arguments.study.steps:
         with naming(f"[steps.{step.name}]"):
-            _plan_step(step, arguments, stores, plan)
+            _plan_step(arguments.overridden(step), arguments, stores, plan)
     arguments.check_all_used()
     return plan
 

@@ -16,7 +16,7 @@ from relam.core.progress import announce
 from relam.core.storage import read_attributes
 from relam.core.values import Count, Seed, convert
 from relam.reporting.content import Findings
-from relam.reporting.gathering import INDEX, gather, is_study, write_index
+from relam.reporting.gathering import INDEX, gather, is_study, study_stores, write_index
 from relam.reporting.page import PAGE, check_destination, write_report
 from relam.steps.jobs import Job, Settings
 from relam.studies.arguments import Arguments
@@ -108,7 +108,15 @@ def _check_folder(folder: Path) -> None:
 def _rearrange(folder: Path, jobs: Sequence[Job]) -> None:
     """Set aside the results of other settings, and bring back any that are wanted again."""
     wanted = {job.fingerprint: folder / STORES / Path(job.label).name for job in jobs}
-    for store in sorted((folder / STORES).glob("*.zarr")):
+    given = {
+        result.path.resolve()
+        for job in jobs
+        for result in job.inputs.values()
+        if result.path and not isinstance(result, Job)
+    }
+    for store in study_stores(folder):
+        if store.resolve() in given:
+            continue
         try:
             fingerprint = read_attributes(store)["fingerprint"]
             read_manifest(store)

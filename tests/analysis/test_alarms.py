@@ -28,9 +28,18 @@ def recorded(*records):
     numbers = np.arange(len(records))
     return xr.Dataset(
         {name: ("snapshot", values) for name, values in columns.items()}
-        | {"length": ("trajectory", list(map(len, records))), "group": ("trajectory", numbers)},
+        | {"length": ("trajectory", list(map(len, records))), "group": ("trajectory", numbers)}
+        | {"outcome": ("trajectory", [int(record[-1] == "E") for record in records])}
+        | {"lifetime": ("trajectory", [2.0 * (len(record) - 1) for record in records])},
         coords={"trajectory": numbers},
-        attrs={"every": 2.0, "horizon": 6.0, "threshold": 0.5, "hold": 2.0},
+        attrs={
+            "every": 2.0,
+            "horizon": 6.0,
+            "threshold": 0.5,
+            "hold": 2.0,
+            "duration": 40.0,
+            "event": {"final": True},
+        },
     )
 
 
@@ -61,3 +70,9 @@ def test_scores_agree_with_a_count_by_hand():
     assert scores["false_alarm_rate"] == 2 / (2 * (10 + 5 + 8))
     assert (scores["moment_precision"], scores["moment_recall"]) == (3 / 7, 3 / 6)
     assert score_alarms(data, threshold=0.05)["recall"] == 1
+
+
+def test_an_alarm_that_is_always_on_is_false_for_each_horizon_in_vain():
+    scores = score_alarms(recorded("!" * 15 + "E", "!" * 6 + "E", "!" * 7 + "...."))
+    assert (scores["recall"], scores["false_alarms"]) == (1, 3 + 0 + 3)
+    assert scores["precision"] == 2 / 8

@@ -44,6 +44,7 @@ def test_signed_values_are_added_before_their_size_is_taken(by, expected):
     ("by", "message"),
     [
         ("lags", "Did you mean 'lag'"),
+        ({"g": 3}, "must be a list"),
         ({"g": ["z"]}, "Unknown mode 'z'"),
         ({"g": ["a"], "h": ["a", "b"]}, "overlaps"),
         ({"g": {"y": [0, 1]}}, "Unknown dimension 'y'"),
@@ -89,3 +90,8 @@ def test_values_by_class_are_means_over_that_class(explanation):
     np.testing.assert_allclose(by_class, abs(event["shap"][:, 0]).mean("sample"))
     pairs = class_interactions(explanation).sel(class_label=1)
     np.testing.assert_allclose(pairs, abs(event["interactions"]).mean("sample"))
+
+
+def test_a_few_trajectories_give_no_interval():
+    result = rank_features(explained(np.ones((50, 1, 2)), np.arange(50) % 3))
+    assert result[["interval", "rank_interval"]].to_array().isnull().all()

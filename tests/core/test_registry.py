@@ -100,8 +100,10 @@ def test_a_missing_extra_says_how_to_install_it(samples):
 
 
 def test_a_file_offers_the_classes_that_it_defines():
-    Path("mine.py").write_text("import toys\nclass Mine(toys.Wave):\n    'My flow.'\n")
+    code = "import toys\nclass _Base(toys.Wave): ...\nclass Mine(_Base): ...\nclass More(Mine): ..."
+    Path("mine.py").write_text(code)
     relam.load_plugins("mine.py")
+    assert list(registry().plugins)[-3:] == ["linear-map", "mine", "more"]
     assert relam.simulate("mine", n=1, duration=2).sizes["snapshot"] == 3
 
 

@@ -66,12 +66,15 @@ def test_a_failed_replacement_leaves_the_old_store(monkeypatch):
     assert files("a.zarr") == before
 
 
-@pytest.mark.parametrize("kind", ["file", "folder", "zarr", "store with notes"])
+@pytest.mark.parametrize("kind", ["file", "folder", "zarr", "store with notes", "store with more"])
 def test_what_relam_did_not_write_is_never_replaced(kind):
     if kind == "file":
         Path("a.zarr").write_text("mine")
     elif kind == "zarr":
         xr.Dataset({"x": ("n", [1])}).to_zarr("a.zarr", consolidated=False)
+    elif kind == "store with more":
+        make(seed=9)
+        xr.Dataset({"x": ("n", [1])}).to_zarr("a.zarr/mine", consolidated=False)
     else:
         make(seed=9) if kind == "store with notes" else Path("a.zarr").mkdir()
         Path("a.zarr/notes.txt").write_text("mine")
@@ -86,6 +89,8 @@ def test_an_output_cannot_destroy_or_pollute_an_input():
     options = {"horizon": 5, "settings": {"transient": 0}, "overwrite": True}
     with pytest.raises(RelamError, match="is an input of this step"):
         relam.sample("a.zarr", output="./a.zarr", **options)
+    with pytest.raises(RelamError, match="is an input of this step"):
+        relam.sample(make(), output="a.zarr", **options)
     with pytest.raises(RelamError, match="inside the store"):
         relam.sample("a.zarr", output="a.zarr/b.zarr", **options)
 
@@ -149,3 +154,11 @@ def test_an_edited_dataset_does_not_pass_for_the_original(samples):
         relam.train.plan("linear", data) for data in (samples, samples.copy(deep=True), edited)
     ]
     assert plans[0].fingerprint == plans[1].fingerprint != plans[2].fingerprint
+
+
+def test_a_store_and_its_unedited_dataset_are_one_input():
+    stored = make()
+    same = ["a.zarr", stored, xr.open_zarr("a.zarr", consolidated=False)]
+    assert len({relam.lifetimes.plan(each).fingerprint for each in same}) == 1
+    stored["outcome"].load()[0] = 2
+    assert relam.lifetimes.plan(stored).fingerprint != relam.lifetimes.plan("a.zarr").fingerprint

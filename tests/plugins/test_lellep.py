@@ -44,7 +44,7 @@ def test_the_whole_study_runs_in_miniature_and_answers_every_claim():
     settings = {"trees": 3, "depth": 3, "mlp.epochs": 1}
     findings = relam.run({"extends": "nmm-shap", "steps": steps}, settings=settings, workers=1)
     _, claims, _, gains = compare(findings).blocks
-    assert len(claims.rows) == 24
+    assert len(claims.rows) == 23
     verdicts = {subject: (ours, verdict) for subject, _, ours, verdict in claims.rows}
     accuracy = float(findings["xgboost-margin=200-horizon=300"]["accuracy"])
     assert verdicts["Accuracy at 300, margin 200"] == (f"{100 * accuracy:.1f} %", "differs")

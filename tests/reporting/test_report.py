@@ -62,9 +62,12 @@ def test_a_new_report_replaces_only_relams_own_files():
         "other-trajectory.pdf",
         "other-trajectory.png",
     ]
-    with pytest.raises(RelamError, match="mine-trajectory.png exists"):
-        relam.report({"mine": flow}, output=folder)
-    assert (folder / "figures/mine-trajectory.png").read_text() == "mine"
+    with (folder / "figures/other-trajectory.pdf").open("ab") as edited:
+        edited.write(b"mine")
+    relam.report({"mine": flow}, output=folder)
+    files = {path.name: path.read_bytes() for path in (folder / "figures").iterdir()}
+    assert len(files) == 4
+    assert sum("kept" in name and data.endswith(b"mine") for name, data in files.items()) == 2
 
 
 def test_plugins_add_sections_and_a_failing_one_is_named():

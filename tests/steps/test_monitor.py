@@ -42,12 +42,11 @@ def test_one_state_at_a_time_gives_what_the_ensemble_run_gives(watcher):
     for state, time in zip(stored["state"].values, stored["time"].values, strict=True):
         if time == 0:
             monitor.reset()
-        # The ensemble run leaves out the sampler's transient.
-        readings.append(monitor.update(state, time) if time >= 200 else relam.Reading(time=time))
+        readings.append(monitor.update(state, time))
     watched = batch["scored"].values
     probability = np.array([reading.probability for reading in readings])
     np.testing.assert_array_equal(probability[watched], batch["probability"][watched])
-    assert np.isnan(probability[stored["time"].values < 210]).all()
+    assert np.isnan(probability[stored["time"].values < 10]).all()
     raised = [reading for reading, w in zip(readings, watched, strict=True) if w and reading.raised]
     assert [reading.time for reading in raised] == batch["alarm_time"].values.tolist()
     np.testing.assert_allclose([reading.shap for reading in raised], batch["alarm_shap"], atol=1e-6)
@@ -58,6 +57,8 @@ def test_trajectories_that_were_trained_on_are_not_scored(watcher, trajectories,
     owner = np.repeat(result["trajectory"].values, result["length"].values)
     assert set(split_of(owner[result["scored"].values])) == {Split.TEST}
     assert np.isfinite(result["probability"][split_of(owner) == Split.TRAINING]).any()
+    again = relam.monitor(watcher, "nmm", initial=trajectories)
+    xr.testing.assert_equal(again["scored"], result["scored"])
     assert not np.isin(predictions["energy"].values, trajectories["energy"].values).any()
 
 
@@ -68,6 +69,10 @@ def test_a_running_source_takes_the_models_flow_settings_and_event():
     result = relam.monitor(model, "nmm", n=20, every=5, output="a.zarr")
     assert result.attrs["source"]["settings"]["reynolds"] == 400
     assert result.sizes["event"] > 20
+    options = {"using": "backgroundshap", "settings": {"background": 2, "reynolds": 300}}
+    other = relam.monitor.plan(model, "nmm", **options).attributes
+    assert (other["settings"]["background"], other["every"]) == (2, 5)
+    assert other["source"]["settings"]["reynolds"] == 300
     assert np.isnan(result["probability"].values[result["k"].values > 0.1]).all()
     xr.testing.assert_equal(result, relam.monitor(model, "nmm", n=20, every=5, workers=1))
 
@@ -94,3 +99,9 @@ def test_a_monitor_refuses_what_it_cannot_use(watcher):
         monitor.update(state, 14)
     with pytest.raises(RelamError, match="expects the features a1"):
         relam.monitor(watcher, "countdown")
+
+
+def test_a_transition_model_is_not_scored_as_an_alarm(model):
+    facts = relam.info(relam.monitor(model, "nmm", n=5))
+    assert "window sampler" in facts["note"]
+    assert "precision" not in facts

@@ -180,3 +180,14 @@ def test_stored_trajectories_say_how_many_samples_they_can_give():
         draw(stored, n=most + 1)
     with pytest.raises(RelamError, match="was run with --every 1"):
         draw(stored, every=2)
+
+
+@pytest.mark.parametrize("duration", [30, 400])
+def test_the_true_rate_does_not_depend_on_how_soon_records_end(duration):
+    result = draw(n=6000, horizon=20, using="window", duration=duration)
+    assert float(result["class_rate"][1]) == pytest.approx(1 - np.exp(-20 / 40), rel=0.05)
+
+
+def test_a_condition_beyond_the_sources_own_end_is_explained():
+    with pytest.raises(RelamError, match="ends a trajectory at left <= 0"):
+        draw(event="left < -5", final=True)

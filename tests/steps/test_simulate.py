@@ -156,3 +156,16 @@ def test_the_runner_keeps_order_and_stays_near_its_reader():
     assert list(itertools.islice(results, 20)) == list(range(20))
     results.close()
     assert len(started) <= 26
+
+
+def test_trajectories_are_selected_by_position_or_by_flag():
+    stored = relam.simulate("countdown", n=30, duration=40)
+    collapsed = relam.select_trajectories(stored, stored["outcome"] == 1)
+    assert collapsed["trajectory"].values.tolist() == stored["event_trajectory"].values.tolist()
+    assert relam.select_trajectories(stored, [-1, 2])["trajectory"].values.tolist() == [2, 29]
+    assert relam.select_trajectories(stored, []).sizes["snapshot"] == 0
+
+
+def test_lifetimes_name_the_event_that_ends_them():
+    recurring = relam.simulate("countdown", n=30, event="clock > 3")
+    assert relam.info(relam.lifetimes(recurring))["event"] == "left <= 0"

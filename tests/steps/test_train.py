@@ -148,3 +148,45 @@ def test_subsets_find_the_one_mode_that_matters():
         relam.subsets("xgboost", samples, size=4)
     with pytest.raises(RelamError, match="--size or --ranking"):
         relam.subsets("xgboost", samples)
+
+
+def test_samples_split_in_another_way_are_no_test():
+    whole, blocks = (
+        relam.sample("countdown", horizon=5, n=200, block=block, settings={"transient": 0})
+        for block in (None, 30)
+    )
+    with pytest.raises(RelamError, match="not unseen"):
+        relam.evaluate(relam.train("linear", whole), blocks)
+
+
+def test_scoring_another_task_is_allowed_and_said(model):
+    with pytest.warns(
+        relam.RelamWarning, match="trained for .* horizon 250 .*, not .* horizon 100"
+    ):
+        scores = relam.evaluate(model, relam.sample("nmm", horizon=100, n=200))
+    assert scores.attrs["horizon"] == 100
+    assert "horizon 250" in scores.attrs["trained_for"]
+
+
+def test_a_new_version_of_the_plugin_makes_scores_stale(samples, monkeypatch):
+    model = relam.train("linear", samples)
+    before = relam.evaluate.plan(model, samples).fingerprint
+    monkeypatch.setattr(toys.Linear, "version", "2")
+    assert relam.evaluate.plan(model, samples).fingerprint != before
+
+
+def test_an_interrupted_search_resumes_and_keeps_an_objects_settings(samples):
+    fits = []
+
+    class Fragile(toys.Linear):
+        def fit(self, *arguments):
+            fits.append(self.unused)
+            if len(fits) == 6:
+                raise KeyboardInterrupt
+            return super().fit(*arguments)
+
+    with pytest.raises(KeyboardInterrupt):
+        relam.train(Fragile(unused=77), samples, search=9, output="a.zarr")
+    resumed = relam.train(Fragile(unused=77), samples, search=9, output="a.zarr")
+    assert fits == [77] * (resumed.sizes["trial"] + 2)
+    xr.testing.assert_equal(resumed, relam.train(toys.Linear(unused=77), samples, search=9))

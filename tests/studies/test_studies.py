@@ -134,10 +134,17 @@ def test_a_mistake_anywhere_stops_the_study_before_any_work(run, old, new, messa
     assert not Path("my").exists()
 
 
-@pytest.mark.parametrize("key", ["bais", "linear.bais", "model.bais", "lineal.bias", "horizon"])
+@pytest.mark.parametrize(
+    "key", ["bais", "linear.bais", "model.bais", "lineal.bias", "horizon"]
+)
 def test_an_override_that_changes_nothing_is_refused(run, key):
     with pytest.raises(RelamError, match="Unknown"):
         run(settings={key: 1})
+
+
+def test_an_override_can_change_a_steps_input(run):
+    with pytest.raises(RelamError, match="Unknown model 'nonsense'"):
+        run(settings={"scores.model": "nonsense"})
 
 
 def test_a_file_saved_on_windows_reads_the_same(run):
@@ -177,3 +184,18 @@ def test_a_folder_with_someone_elses_files_is_left_alone(run, name):
     with pytest.raises(RelamError, match="Choose another folder"):
         run()
     assert [path.read_text() for path in Path("my").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("key", ["margin", "transition.margin", "samples.margin"])
+def test_a_swept_setting_cannot_be_overridden(run, key):
+    with pytest.raises(RelamError, match="is swept here"):
+        run(STUDY.replace("n = 300", "n = 300\nsweep.margin = [0, 1]"), settings={key: 5})
+
+
+def test_a_store_that_the_user_keeps_among_the_studys_stays_there(run):
+    run()
+    mine = relam.simulate("countdown", n=400, output="my/stores/mine.zarr")
+    findings, _ = run(STUDY.replace('"countdown"', '"my/stores/mine.zarr"'))
+    assert findings["samples-horizon=5"].attrs["inputs"]["source"] == mine.attrs["fingerprint"]
+    run()
+    assert relam.open_store("my/stores/mine.zarr").equals(mine)

@@ -26,3 +26,10 @@ class NetworkLearner(Plugin):
         0, "Stop after this many passes without a lower validation loss; 0 makes them all"
     )
     mixed_precision: bool = setting(True, "Train in bfloat16 where the hardware has it")
+
+    def device_for(self, device: str) -> str:
+        if super().device_for(device) != "cpu":
+            from relam_plugins.networks.runtime import find_device
+
+            find_device(device)
+        return device

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from relam.analysis.alarms import score_alarms
+from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms
 from relam.core.arrays import offsets
 from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
@@ -21,18 +21,9 @@ def alarms(findings: Findings) -> Section:
     for entry in findings.shown("predictions"):
         data = entry.data.compute()
         scores = score_alarms(data)
-        near = data["scored"].values & (data["lead"].values <= entry.attributes["horizon"])
-        warns = bool((data["label"].values[near] == 1).all())
+        warns = bool(scores["fit_for_alarms"])
         blocks += [_timeline(entry, data, warns), _confusion(entry, scores, findings)]
-        if warns:
-            blocks += _alarms(entry, data, scores)
-        else:
-            blocks.append(
-                Notice(
-                    f"The model of {entry.label} has not seen every state within the horizon of an "
-                    "event, so it is not scored as an alarm. For that, use the window sampler."
-                )
-            )
+        blocks += _alarms(entry, data, scores) if warns else [Notice(UNFIT_FOR_ALARMS)]
     return Section("Along a running flow", blocks)
 
 
@@ -115,8 +106,8 @@ def _alarms(entry: Entry, data: xr.Dataset, scores: xr.Dataset) -> Iterator[Bloc
     header += ["False alarms per 1000 time units", "Median warning time"]
     yield Table(
         f"Alarms for {int(scores['events']):,} events ({entry.label}). An alarm is true if one "
-        f"comes within {horizon:g} time units of a moment that it is on. The last column judges "
-        "each moment on its own.",
+        f"comes within {horizon:g} time units of a moment that it is on, and counts as false for "
+        "each horizon that it stays on in vain. The last column judges each moment on its own.",
         [*header, "Precision; recall of moments"],
         rows,
     )

@@ -84,6 +84,10 @@ def _subsets(entry: Entry) -> Iterator[Block]:
         size = int(every["member"][0].sum())
         _draw_all(panels[-1], every, size)
         captions.append(f"on each of the {every.sizes['subset']} subsets of {size} modes")
+    for panel in panels:
+        baseline = 100 * float(data["baseline_accuracy"])
+        panel.axhline(baseline, color=GREY, ls=":", label="best single threshold")
+        panel.legend()
     yield Figure(
         f"{entry.label}-accuracy",
         figure,
@@ -117,7 +121,6 @@ def _draw_ranked(panel: Axes, family: dict[str, xr.Dataset]) -> None:
         panel.plot(sizes, 100 * rows["accuracy"], marker=marker, ms=4, label=f"{name} modes")
     panel.set(xlabel="number of modes", ylabel="accuracy (%)")
     panel.locator_params("x", integer=True)
-    panel.legend()
 
 
 def _draw_all(panel: Axes, ordered: xr.Dataset, size: int) -> None:
@@ -125,4 +128,3 @@ def _draw_all(panel: Axes, ordered: xr.Dataset, size: int) -> None:
     panel.plot(np.arange(len(accuracy)) + 1, accuracy, "o", ms=2.5, color=GREY)
     panel.plot(1, accuracy[0], "o", label=plain(members(ordered.isel(subset=0))))
     panel.set(xlabel=f"subsets of {size}, by validation accuracy", ylabel="accuracy (%)")
-    panel.legend()
