@@ -134,9 +134,7 @@ def test_a_mistake_anywhere_stops_the_study_before_any_work(run, old, new, messa
     assert not Path("my").exists()
 
 
-@pytest.mark.parametrize(
-    "key", ["bais", "linear.bais", "model.bais", "lineal.bias", "horizon"]
-)
+@pytest.mark.parametrize("key", ["bais", "linear.bais", "model.bais", "lineal.bias", "horizon"])
 def test_an_override_that_changes_nothing_is_refused(run, key):
     with pytest.raises(RelamError, match="Unknown"):
         run(settings={key: 1})

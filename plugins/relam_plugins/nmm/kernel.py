@@ -10,6 +10,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from relam.core.arrays import Floats, Integers, offsets
 
@@ -40,6 +42,23 @@ _ZERO = (0.0,) * MODES
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
 _inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 _compiled: Callable[[Any], Any] = numba.njit(cache=True, **_OPTIONS)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _aligned_lanes(_: Any) -> Any:
+    """Return room for the lanes on the stack, at the start of a cache line.
+
+    That makes LLVM align the whole frame. Otherwise the vectors that it spills straddle two lines
+    in three processes out of four, which then run a third slower.
+    """
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        double = context.get_data_type(numba.float64)
+        room = cgutils.alloca_once(builder, double, size=MODES * LANES)
+        room.align = 64
+        return room
+
+    return numba.types.CPointer(numba.float64)(), generate
 
 
 @_inlined
@@ -136,7 +155,8 @@ def _run(
 ) -> None:
     """Count each trajectory's `length`, and log (state, energy, trajectory) as they are made."""
     count = len(initial)
-    lanes = np.zeros(MODES * LANES)
+    lanes = numba.carray(_aligned_lanes(), MODES * LANES)
+    lanes[:] = 0
     occupant = np.full(LANES, -1)
     ceiling = np.zeros(LANES)
     waiting = running = row = 0
