@@ -34,9 +34,9 @@ def slope(a):
 
 
 def cost(run, starts):
-    """Return the best nanoseconds of three runs, and the final states."""
+    """Return the best nanoseconds of five runs, and the final states."""
     times = []
-    for _ in range(3):
+    for _ in range(5):
         start = time.process_time()
         final = run(starts)
         times.append(time.process_time() - start)

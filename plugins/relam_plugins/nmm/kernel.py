@@ -20,16 +20,11 @@ MODES = 9
 
 # fmt: off
 TERMS = (
-    (1, 2, 3), (1, 6, 8),
-    (2, 1, 3), (2, 4, 6), (2, 5, 7), (2, 5, 8),
-    (3, 4, 7), (3, 4, 8),
-    (4, 1, 5), (4, 2, 6), (4, 3, 7), (4, 3, 8),
-    (5, 1, 4), (5, 2, 7), (5, 2, 8), (5, 3, 6),
-    (6, 1, 7), (6, 1, 8), (6, 2, 4), (6, 3, 5),
-    (7, 1, 6), (7, 2, 5), (7, 3, 4),
-    (8, 2, 5), (8, 3, 4),
+    (1, 2, 3), (1, 6, 8), (5, 1, 4), (2, 5, 8), (3, 5, 6),
+    (2, 4, 6), (2, 5, 7), (3, 4, 8), (4, 2, 6), (4, 3, 7), (4, 3, 8), (5, 2, 7),
+    (6, 2, 4), (6, 3, 5), (7, 2, 5), (7, 3, 4), (8, 2, 5), (8, 3, 4),
 )
-"""The (i, j, k) of each distinct Q_ijk. The others repeat these, as `_euler` shows."""
+"""The (i, j, k) of each distinct Q_ijk. In any box the others repeat the first five."""
 # fmt: on
 
 State = tuple[float, ...]
@@ -71,16 +66,18 @@ def _euler(start: State, a: State, system: System) -> State:
     a1, a2, a3, a4, a5, a6, a7, a8, a9 = a
     # Modes 1 and 9 are both mean profiles, and enter every coupling alike.
     m = a1 + a9
-    stress = q[0] * a2 * a3 + q[1] * a6 * a8
+    # Each of these products serves several equations, which exchange energy through it.
+    q3, q8, qm, r8, q6 = q[0] * a3, q[1] * a8, q[2] * m, q[3] * a8, q[4] * a6
+    stress = q3 * a2 + q8 * a6
     return (
         start[0] + forcing - d[0] * a1 + stress,
-        start[1] - d[1] * a2 + q[2] * m * a3 + q[3] * a4 * a6 + (q[4] * a7 + q[5] * a8) * a5,
-        start[2] - d[2] * a3 + q[6] * a5 * a6 + (q[6] * a7 + q[7] * a8) * a4,
-        start[3] - d[3] * a4 + q[8] * m * a5 + q[9] * a2 * a6 + (q[10] * a7 + q[11] * a8) * a3,
-        start[4] - d[4] * a5 + q[12] * m * a4 + (q[13] * a7 + q[14] * a8) * a2 + q[15] * a3 * a6,
-        start[5] - d[5] * a6 + (q[16] * a7 + q[17] * a8) * m + q[18] * a2 * a4 + q[19] * a3 * a5,
-        start[6] - d[6] * a7 + q[20] * m * a6 + q[21] * (a2 * a5) + q[22] * (a3 * a4),
-        start[7] - d[7] * a8 + q[23] * (a2 * a5) + q[24] * (a3 * a4),
+        start[1] - d[1] * a2 - q3 * m + q[5] * a4 * a6 + (q[6] * a7 + r8) * a5,
+        start[2] - d[2] * a3 + q6 * a5 + (q[4] * a7 + q[7] * a8) * a4,
+        start[3] - d[3] * a4 - qm * a5 + q[8] * a2 * a6 + (q[9] * a7 + q[10] * a8) * a3,
+        start[4] - d[4] * a5 + qm * a4 + q6 * a3 + (q[11] * a7 + r8) * a2,
+        start[5] - d[5] * a6 + qm * a7 - q8 * m + q[12] * a2 * a4 + q[13] * a3 * a5,
+        start[6] - d[6] * a7 - qm * a6 + q[14] * (a2 * a5) + q[15] * (a3 * a4),
+        start[7] - d[7] * a8 + q[16] * (a2 * a5) + q[17] * (a3 * a4),
         start[8] - d[8] * a9 + stress,
     )
 
