@@ -7,6 +7,9 @@ from scipy import special
 from relam.core.arrays import Floats, Integers
 
 _FEWEST_OF_A_CLASS = 25
+# One moment above the threshold announces an event, and one is enough for a false alarm, so a
+# missed moment costs far less than a false one.
+_BETA = 0.25
 
 
 @attrs.frozen(kw_only=True)
@@ -26,7 +29,7 @@ class Calibration:
 def calibrate(log_odds: Floats, labels: Integers, event_rate: float) -> Calibration:
     """Fit Platt's scaling to validation samples, then shift it to the true rate of class 1.
 
-    The threshold is the one with the best F-score at that rate. With too few samples to learn
+    The threshold is the one with the best F-beta score at that rate. With too few samples to learn
     from, the model's own odds are trusted and an alarm means "more likely than not".
     """
     from sklearn.linear_model import LogisticRegression
@@ -45,5 +48,5 @@ def calibrate(log_odds: Floats, labels: Integers, event_rate: float) -> Calibrat
     precision, recall, thresholds = precision_recall_curve(
         labels, calibration.probability(log_odds), sample_weight=weights
     )
-    f_score = (precision * recall / np.maximum(precision + recall, 1e-300))[:-1]
+    f_score = (precision * recall / np.maximum(_BETA**2 * precision + recall, 1e-300))[:-1]
     return attrs.evolve(calibration, threshold=float(thresholds[f_score.argmax()]))

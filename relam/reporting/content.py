@@ -47,6 +47,15 @@ class Entry:
         """The flow that it is about."""
         return Flow.of(self.data.attrs)
 
+    @property
+    def classifier(self) -> str:
+        """The classifier behind the result, with what it was given to see."""
+        known = self.attributes
+        modes = f" on {', '.join(known['features'])}" if known.get("features") else ""
+        return (
+            f"{known['classifier']}{modes}{' with symmetries' if known.get('symmetries') else ''}"
+        )
+
     @cached_property
     def ranking(self) -> xr.Dataset:
         """The importances of an explanation, which several sections draw on."""

@@ -19,6 +19,9 @@ CLASS_NAMES = ("no event (class 0)", "event (class 1)")
 TIME = "time (flow units)"
 HORIZON = "prediction horizon (flow units)"
 MEAN_SHAP = "mean |SHAP| (log-odds)"
+LONG_TABLE = 12
+"""A table with more rows than this starts folded."""
+
 MOST_FEATURES = 12
 """Figures of a flow with more features than this show the leading ones."""
 
@@ -69,7 +72,12 @@ def span(interval: Any, scale: float = 1, form: str = ".0f") -> str:
 
 def with_interval(share: Any, interval: Any) -> str:
     """Format a share and its interval."""
-    return f"{percent(share)} ({span(interval, 100, '.1f')})"
+    return unbroken(f"{percent(share)} ({span(interval, 100, '.1f')})")
+
+
+def unbroken(text: str) -> str:
+    """Keep a table's cell on one line."""
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def condition_of(attributes: dict[str, Any]) -> Event | None:

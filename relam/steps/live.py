@@ -61,8 +61,8 @@ class Monitor:
 
     Args:
         model: A trained classifier. For alarms, train it on samples from the `window` sampler.
-        threshold: The probability that raises an alarm. The default had the best F-score on the
-            validation samples.
+        threshold: The probability that raises an alarm. The default was chosen on the validation
+            samples, favouring precision.
         hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
         warm_up: For how long after the first state no alarm is raised. The default is the start-up
             that the model's sampler left out; give 0 for a flow that is already developed.

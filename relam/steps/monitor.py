@@ -64,8 +64,8 @@ def monitor(
         duration: The longest that one may run. The flow has a default.
         every: The time between predictions. The default is that of the training data.
         initial: States to start from, in place of the source's random ones.
-        threshold: The probability that raises an alarm. The default had the best F-score on the
-            validation samples.
+        threshold: The probability that raises an alarm. The default was chosen on the validation
+            samples, favouring precision.
         hold: How long an alarm stays on below the threshold. The default is a tenth of the horizon.
         using: The explainer for alarms. The default suits the classifier.
         settings: For the explainer, and for the source in place of those it was trained with.

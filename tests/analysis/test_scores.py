@@ -81,5 +81,5 @@ def test_calibration_recovers_bayes_rule_from_an_overconfident_model():
     np.testing.assert_allclose(calibration.probability(5 * at + 1), odds / (1 + odds), rtol=0.06)
     cuts = np.linspace(0, 4, 401)
     true, false = 0.02 * stats.norm.sf(cuts - 1), 0.98 * stats.norm.sf(cuts + 1)
-    # For calibrated probabilities the best threshold is half the best F-score (Lipton et al. 2014).
-    assert calibration.threshold == pytest.approx((true / (true + false + 0.02)).max(), abs=0.08)
+    best = cuts[(true / (true + false + 0.02 / 16)).argmax()]
+    assert calibration.threshold == pytest.approx(calibration.probability(5 * best + 1), abs=0.1)

@@ -233,7 +233,5 @@ def _gains(findings: Findings) -> Iterator[list[str]]:
         known = entry.attributes
         if (plain := reference.get(known["inputs"]["data"])) and not _is_plain_xgboost(entry):
             ours, theirs = float(entry.data["accuracy"]), float(plain.data["accuracy"])
-            model = known["classifier"] + (" with symmetries" if known["symmetries"] else "")
-            model += f" on {', '.join(known['features'])}" if known["features"] else ""
             ratio = f"{(1 - ours) / (1 - theirs):.2f} times" if theirs < 1 else "unknown"
-            yield [f"{known['horizon']:g}", model, percent(ours), percent(theirs), ratio]
+            yield [f"{known['horizon']:g}", entry.classifier, percent(ours), percent(theirs), ratio]

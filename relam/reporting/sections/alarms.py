@@ -8,11 +8,11 @@ import xarray as xr
 from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms
 from relam.core.arrays import offsets
 from relam.reporting import drawing
-from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
+from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Section, Table
 from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, percent, plain, with_interval
 from relam.reporting.sections.flow import draw_event_variable, typical_trajectory
 
-_OTHER_THRESHOLDS = (0.2, 0.8, 0.95)
+_OTHER_THRESHOLDS = (0.2, 0.5, 0.99)
 
 
 def alarms(findings: Findings) -> Section:
@@ -23,7 +23,7 @@ def alarms(findings: Findings) -> Section:
         scores = score_alarms(data)
         warns = bool(scores["fit_for_alarms"])
         blocks += [_timeline(entry, data, warns), _confusion(entry, scores, findings)]
-        blocks += _alarms(entry, data, scores) if warns else [Notice(UNFIT_FOR_ALARMS)]
+        blocks += _alarms(entry, data, scores) if warns else [UNFIT_FOR_ALARMS]
     return Section("Along a running flow", blocks)
 
 
@@ -71,7 +71,7 @@ def _timeline(entry: Entry, data: xr.Dataset, warns: bool) -> Figure:
     return Figure(
         f"{entry.label}-timeline",
         figure,
-        f"Predictions {horizon:g} time units ahead along trajectory "
+        f"Predictions of {entry.classifier} at the horizon {horizon:g} along trajectory "
         f"{one['trajectory'].item()}, of median lifetime. The strip marks each classification as "
         "right or wrong, and is blank where the sampler gives a moment no class.",
     )
@@ -95,10 +95,11 @@ def _confusion(entry: Entry, scores: xr.Dataset, findings: Findings) -> Figure:
 def _alarms(entry: Entry, data: xr.Dataset, scores: xr.Dataset) -> Iterator[Block]:
     horizon, warned = entry.attributes["horizon"], scores["warning_time"].values
     own = entry.attributes["threshold"]
+    ahead = f" a median {np.median(warned):.4g} time units ahead" if len(warned) else ""
     yield Headline(
-        f"Events announced by {entry.attributes['classifier']}",
-        percent(scores["recall"].item()),
-        f"with {1000 * float(scores['false_alarm_rate']):.2f} false alarms per 1000 time units",
+        f"Events announced by {entry.classifier}",
+        percent(scores["recall"]),
+        f"{ahead}; {percent(scores['precision'])} of the alarms were true".lstrip("; "),
     )
     rows = [_row(f"{own:.3g} (in use)", scores)]
     rows += [_row(f"{other:g}", score_alarms(data, threshold=other)) for other in _OTHER_THRESHOLDS]
@@ -124,12 +125,13 @@ def _alarms(entry: Entry, data: xr.Dataset, scores: xr.Dataset) -> Iterator[Bloc
     leading = np.argsort(-np.abs(mean))[: drawing.MOST_FEATURES][::-1]
     names = entry.flow.feature_names()
     reasons.barh([plain(names[index]) for index in leading], mean[leading], color=GREY)
-    reasons.set(xlabel="mean SHAP value (log-odds)", title="What raises alarms")
+    reasons.set(xlabel="mean SHAP value (log-odds)", title="As an alarm starts")
     yield Figure(
         f"{entry.label}-alarms",
         figure,
         "Left: probabilities can be trusted where the points lie on the diagonal. Middle: how long "
-        "before each event its alarm came on. Right: each feature's share as an alarm starts.",
+        "before each event its alarm came on. Right: how each feature then moves the output "
+        "from that of the average training sample.",
     )
 
 

@@ -45,8 +45,7 @@ def leading_positions(ranking: xr.Dataset) -> list[int]:
 def _headline(entry: Entry) -> Headline:
     leading = entry.leading(3)
     return Headline(
-        f"Leading features of {entry.attributes['classifier']} at the horizon "
-        f"{entry.attributes['horizon']:g}",
+        f"Leading features of {entry.classifier} at the horizon {entry.attributes['horizon']:g}",
         ", ".join(leading),
         "; ".join(named(entry.flow, feature) for feature in leading),
     )
@@ -72,7 +71,7 @@ def _importances(entry: Entry, ranking: xr.Dataset) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-importance",
         figure,
-        f"Importance by class for {entry.attributes['classifier']} at the horizon "
+        f"Importance by class for {entry.classifier} at the horizon "
         f"{entry.attributes['horizon']:g}.{pooled}",
     )
     columns = (ranked[key].values for key in ("rank", "rank_interval", "importance", "interval"))

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from relam.reporting.content import Entry, Findings, Section, Table
+from relam.reporting.drawing import LONG_TABLE
 
 _OPTIONS = (
     *("trajectories", "duration", "every", "horizon", "n", "block", "after", "features"),
     *("symmetries", "interactions", "split", "size", "by", "threshold", "hold", "seed"),
 )
-_LONG_STUDY = 12
 
 
 def what_was_run(findings: Findings) -> Section:
@@ -27,7 +27,7 @@ def what_was_run(findings: Findings) -> Section:
         "What was run",
         [
             *(f"Flow source {source}." for source in sorted(sources)),
-            Table("Every result, in order.", header, rows, folded=len(rows) > _LONG_STUDY),
+            Table("Every result, in order.", header, rows, folded=len(rows) > LONG_TABLE),
             f"Versions: {libraries}.",
         ],
     )

@@ -88,24 +88,31 @@ def _table(entries: list[Entry]) -> Table:
     rows = [
         [
             entry.label,
-            entry.attributes["classifier"],
+            entry.classifier,
             f"{entry.attributes['horizon']:g}",
             f"{int(data['training_samples']):,}",
             f"{int(data['events']):,}",
             with_interval(data["accuracy"], data["interval"]),
-            f"{percent(data['baseline_accuracy'].item())} ({data['baseline_rule'].item()})",
+            unbroken(f"{percent(data['baseline_accuracy'])} ({data['baseline_rule'].item()})"),
         ]
         for entry in entries
         for data in [entry.data.compute()]
     ]
     header = ["Result", "Classifier", "Horizon", "Training samples", "Test events"]
-    return Table("Accuracy on the test samples.", [*header, "Accuracy", "Baseline"], rows)
+    caption = f"Accuracy on the test samples, for each of {len(rows)} models."
+    return Table(
+        caption if len(rows) > 1 else "Accuracy on the test samples.",
+        [*header, "Accuracy", "Baseline"],
+        rows,
+        folded=len(rows) > drawing.LONG_TABLE,
+    )
 
 
 def _spread(name: str, runs: list[Entry]) -> str:
     accuracies = [100 * float(run.data["accuracy"]) for run in runs]
     return (
-        f"Over {len(runs)} seeds ({name}) the accuracy is {np.mean(accuracies):.1f} %, with a "
+        f"Over {len(runs)} seeds ({name}) the accuracy at the horizon "
+        f"{runs[0].attributes['horizon']:g} is {np.mean(accuracies):.1f} %, with a "
         f"standard deviation of {np.std(accuracies, ddof=1):.2f} points."
     )
 
@@ -140,13 +147,14 @@ def _over_horizons(findings: Findings) -> Iterator[Figure]:
 
 def _detail(entry: Entry) -> Iterator[Block]:
     data, horizon = entry.data.compute(), entry.attributes["horizon"]
-    classifier = entry.attributes["classifier"]
+    classifier = entry.classifier
     remark = ", so the task is trivial" if data["trivial"] else ""
+    others = "".join(f"; {k} {value}" for k, value in entry.point.items() if k != "horizon")
     yield Headline(
         f"Accuracy of {classifier} at the horizon {horizon:g}",
         percent(data["accuracy"]),
         f"{span(data['interval'], 100, '.1f')} %; one threshold scores "
-        f"{percent(data['baseline_accuracy'])}{remark}",
+        f"{percent(data['baseline_accuracy'])}{remark}{others}",
     )
     figure, (matrix, roc) = canvas(1, 2)
     drawing.confusion_matrix(matrix, data["confusion"].values, "Confusion matrix")
