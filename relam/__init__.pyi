@@ -1,5 +1,3 @@
-from .analysis.alarms import score_alarms as score_alarms
-from .analysis.importances import rank_stability as rank_stability
 from .core.catalogue import plugins as plugins
 from .core.errors import RelamError as RelamError
 from .core.errors import RelamWarning as RelamWarning
@@ -36,6 +34,7 @@ from .steps.evaluate import evaluate as evaluate
 from .steps.explain import explain as explain
 from .steps.export import export as export
 from .steps.importance import importance as importance
+from .steps.importance import rank_stability as rank_stability
 from .steps.info import info as info
 from .steps.lifetimes import lifetimes as lifetimes
 from .steps.live import Monitor as Monitor
@@ -43,6 +42,7 @@ from .steps.live import Reading as Reading
 from .steps.models import Model as Model
 from .steps.models import load_model as load_model
 from .steps.monitor import monitor as monitor
+from .steps.monitor import score_alarms as score_alarms
 from .steps.sample import sample as sample
 from .steps.sample import sample_horizons as sample_horizons
 from .steps.simulate import simulate as simulate

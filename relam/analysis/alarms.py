@@ -5,7 +5,7 @@ import numpy as np
 import xarray as xr
 
 from relam.analysis.scores import confusion, share_interval
-from relam.core.arrays import Flags, Floats
+from relam.core.arrays import Flags, Floats, offsets
 from relam.core.events import observed_until
 
 UNFIT_FOR_ALARMS = (
@@ -30,6 +30,13 @@ class AlarmRule:
     def has_lapsed(self, pause: Floats | float) -> Flags:
         """Return whether an alarm is over, this long after the threshold was last reached."""
         return np.greater(pause, self.hold * (1 + 1e-9))
+
+
+def scored_trajectories(predictions: xr.Dataset) -> Flags:
+    """Return which trajectories have a snapshot that counts in the scores."""
+    starts = offsets(predictions["length"].values)
+    scored: Flags = np.logical_or.reduceat(predictions["scored"].values, starts)
+    return scored
 
 
 def find_alarms(predictions: xr.Dataset, rule: AlarmRule) -> xr.Dataset:

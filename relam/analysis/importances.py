@@ -54,18 +54,16 @@ def rank_features(explanation: xr.Dataset, *, by: Grouping = "state", seed: int 
     )
 
 
-def rank_stability(explanations: Sequence[xr.Dataset], *, by: Grouping = "state") -> xr.Dataset:
-    """Compare the rankings of several models, such as those from fresh training sets.
+def compare_rankings(rankings: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Set several results of `rank_features` side by side.
 
     Returns:
         `importance` and `rank` over (`run`, `feature`), and the `agreement` of each pair of runs
         as Kendall's τ, which is 1 for the same order and −1 for the reverse.
     """
-    runs = xr.concat(
-        [rank_features(each, by=by)[["importance", "rank"]] for each in explanations],
-        "run",
-        join="exact",
-    )
+    if len({tuple(each["feature"].values.tolist()) for each in rankings}) != 1:
+        raise RelamError("Comparing rankings needs at least one, and all of the same features.")
+    runs = xr.concat([each[["importance", "rank"]] for each in rankings], "run")
     ranks = runs["rank"].values
     order = np.sign(ranks[:, :, None] - ranks[:, None, :]).reshape(len(ranks), -1)
     pairs = max(1, ranks.shape[1] * (ranks.shape[1] - 1))

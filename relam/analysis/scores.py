@@ -13,6 +13,11 @@ from relam.core.flow import Flow
 TRIVIAL_ACCURACY = 0.9
 """A task is called trivial if one threshold on one variable scores at least this."""
 
+TRIVIAL_TASK = (
+    f"One threshold on one variable scores {TRIVIAL_ACCURACY:.0%} or more, so the task is trivial: "
+    "so short a time ahead the event is already under way. Try a longer horizon."
+)
+
 BASELINE_SAMPLES = 100_000
 """More training samples than this no longer move a single threshold."""
 

@@ -31,6 +31,12 @@ class Event:
     final: bool = False
 
     @classmethod
+    def of(cls, attributes: Mapping[Any, Any]) -> Self | None:
+        """Read the event from the attributes of a dataset, if a condition defines it."""
+        recorded = attributes["event"] or {}
+        return cattrs.structure(recorded, cls) if "variable" in recorded else None
+
+    @classmethod
     def parse(cls, text: str, *, final: bool = False) -> Self:
         """Read a condition such as "k > 0.1"."""
         match = re.fullmatch(r"\s*([^<>]+?)\s*(<=|>=|<|>)\s*([^<>]+?)\s*", text)
@@ -70,6 +76,10 @@ class Observable:
         return cast(Floats, np.einsum("si,si,i->s", deviation, deviation, np.array(self.weights)))
 
 
+def _plain_axes(axes: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
+    return {axis: tuple(np.ravel(values).tolist()) for axis, values in axes.items()}
+
+
 @attrs.frozen(kw_only=True)
 class Flow:
     """The description of a flow. No step knows more of a flow than this.
@@ -87,13 +97,26 @@ class Flow:
     """
 
     title: str
-    axes: dict[str, tuple[Any, ...]]
+    axes: dict[str, tuple[Any, ...]] = attrs.field(converter=_plain_axes)
     meanings: tuple[str, ...] = ()
     observables: dict[str, Observable] = attrs.field(factory=dict)
     event: Event | None = None
     symmetries: tuple[tuple[int, ...], ...] = ()
     duration: float = 1000.0
     every: float = 1.0
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.event, Event | None):
+            raise RelamError(
+                f"Give a Flow's event as relam.Event.parse({self.event!r}, final=...)."
+            )
+        forms = [part for each in self.observables.values() for part in (each.weights, each.centre)]
+        for values in (self.meanings or None, *self.symmetries, *forms):
+            if values is not None and len(values) != self.size:
+                raise RelamError(
+                    f"The axes of {self.title} give a state {self.size} entries, so {values} must "
+                    "have as many."
+                )
 
     @classmethod
     def of(cls, attributes: Mapping[Any, Any]) -> Self:
@@ -104,6 +127,13 @@ class Flow:
     def shape(self) -> tuple[int, ...]:
         """The shape of one state."""
         return tuple(len(values) for values in self.axes.values())
+
+    def value_of(self, variable: str, states: Floats) -> Floats | None:
+        """Return a mode or an observable for states (snapshot, ...), if the states determine it."""
+        if variable in self.modes:
+            return states[:, self.modes.index(variable)]
+        observable = self.observables[variable]
+        return None if observable.weights is None else observable.evaluate(states)
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """Put results in place without ever losing what was there, or showing what is unfinished."""
 
 import json
+import os
 import shutil
 import uuid
 import zipfile
@@ -23,6 +24,13 @@ def workspace_of(output: Path) -> Path:
     return output.with_name(f".{output.name}.partial")
 
 
+def make_folder(folder: Path) -> None:
+    """Make sure that there is a folder to write in."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise RelamError(f"You may not write in {folder}. Choose another output.")
+
+
 @contextmanager
 def locked(lock: Path, what: Path) -> Iterator[None]:
     """Hold a lock that the operating system releases if the process dies."""
@@ -40,7 +48,8 @@ def locked(lock: Path, what: Path) -> Iterator[None]:
 def workspace(output: Path) -> Iterator[Path]:
     """Lock an output and yield its workspace, which is kept only while there is work to resume."""
     folder = workspace_of(output)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(output.parent)
+    folder.mkdir(exist_ok=True)
     resumable = True
     try:
         with locked(folder / "lock", output):
@@ -116,7 +125,7 @@ def publish(finished: Path, output: Path) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which takes `path`'s name on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield temporary
@@ -158,6 +167,10 @@ class Parts:
             raise RelamError(f"{file} was damaged. Run the command again to redo it.") from None
         layout = json.loads(str(header)).items()
         return xr.Dataset({name: (dims, a) for (name, dims), a in zip(layout, arrays, strict=True)})
+
+    def saved(self) -> list[Path]:
+        """Return the files of the parts that outlive this process."""
+        return [] if self.folder is None else list(self.folder.glob("[0-9]*.npz"))
 
     def discard(self) -> None:
         """Drop parts that are no longer needed, or that can never make a result."""

@@ -6,10 +6,10 @@ import inspect
 import re
 import uuid
 from abc import ABC
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
 
 import attrs
 
@@ -65,6 +65,19 @@ class Plugin(ABC):
             if field.default is attrs.NOTHING and field.name not in settings:
                 raise RelamError(f"{cls.name} needs a value: add --set {field.name}=VALUE.")
         return cls(**settings)
+
+    @classmethod
+    def check_declared(cls, attributes: Iterable[str] = ()) -> None:
+        """Refuse state that is no attrs field: fingerprints would miss it, and reuse results."""
+        hints = get_type_hints(cls)
+        annotated = [key for key in hints if get_origin(hints[key]) is not ClassVar]
+        inherited = {key for base in cls.__mro__[1:] for key in inspect.get_annotations(base)}
+        for key in [*(key for key in annotated if key not in inherited), *attributes]:
+            if key not in setting_types(cls) and not key.startswith("_"):
+                raise RelamError(
+                    f"{cls.__name__}.{key} is not a setting that relam can record. Decorate the "
+                    "class with @attrs.frozen(kw_only=True), and declare it as a field."
+                )
 
     @classmethod
     def missing_libraries(cls) -> str | None:

@@ -81,6 +81,7 @@ class Registry:
     def adopt(self, plugin: Plugin) -> None:
         """Register the class of a plugin object, so that models made with it can be rebuilt."""
         cls = type(plugin)
+        cls.check_declared(getattr(plugin, "__dict__", ()))
         if self.plugins.get(cls.name) is cls:
             return
         origin = f"{cls.__module__}.{cls.__qualname__}"
@@ -118,7 +119,7 @@ def _checked(plugin: type[Plugin]) -> type[Plugin]:
         raise TypeError(f"{plugin!r} is not a subclass of one of relam's roles")
     if inspect.isabstract(plugin):
         raise TypeError(f"{plugin.name} lacks {', '.join(sorted(plugin.__abstractmethods__))}")
-    setting_types(plugin)
+    plugin.check_declared()
     return plugin
 
 

@@ -85,6 +85,8 @@ def kind_of(attributes: Any, label: str, allowed: Sequence[str] = ()) -> str:
     """Return the kind of a result, after checking that relam made it and can use it here."""
     if attributes.get("format") != "relam":
         raise RelamError(f"{label} was not made by relam: its attributes do not say what it holds.")
+    if isinstance(attributes.get("flow"), str):
+        raise RelamError(f"{label} is an exported copy, for other programs. Use the store itself.")
     version = attributes.get("format_version")
     if not isinstance(version, int) or version > FORMAT_VERSION:
         raise RelamError(

@@ -75,13 +75,11 @@ def check_variable(flow: Flow, name: str) -> None:
 def observe(snapshots: xr.Dataset, flow: Flow, name: str) -> Floats:
     """Return an observable or a mode at each snapshot, as recorded or else from the state."""
     check_variable(flow, name)
-    if name in flow.modes:
-        return snapshots["state"].values[:, flow.modes.index(name)]
-    if name in snapshots:
+    if name in snapshots and name not in flow.modes:
         return snapshots[name].values
-    if flow.observables[name].weights is None:
+    if (values := flow.value_of(name, snapshots["state"].values)) is None:
         raise RelamError(f"The observable {name!r} is neither recorded nor a quadratic form.")
-    return flow.observables[name].evaluate(snapshots["state"].values)
+    return values
 
 
 def with_flow(result: xr.Dataset, flow: Flow, basis: xr.DataArray | None) -> xr.Dataset:

@@ -56,6 +56,15 @@ class Entry:
             f"{known['classifier']}{modes}{' with symmetries' if known.get('symmetries') else ''}"
         )
 
+    @property
+    def task(self) -> str:
+        """The horizon, and whatever else sets the result apart, such as "at the horizon 300"."""
+        apart = [f"{k} {v}" for k, v in self.point.items() if k not in ("horizon", "plugin")]
+        if (sampler := self.attributes.get("sampler")) and not self.point:
+            apart.append(f"{sampler['plugin']} sampler")
+        detail = f" ({', '.join(apart)})" if apart else ""
+        return f"at the horizon {self.attributes['horizon']:g}{detail}"
+
     @cached_property
     def ranking(self) -> xr.Dataset:
         """The importances of an explanation, which several sections draw on."""

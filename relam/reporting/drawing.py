@@ -10,7 +10,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 
 from relam.core.arrays import Floats, Integers
-from relam.core.flow import Event, Flow
+from relam.core.flow import Flow
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -78,14 +78,6 @@ def with_interval(share: Any, interval: Any) -> str:
 def unbroken(text: str) -> str:
     """Keep a table's cell on one line."""
     return text.replace(" ", "\N{NO-BREAK SPACE}")
-
-
-def condition_of(attributes: dict[str, Any]) -> Event | None:
-    """Return the condition that defines a result's event, if one does."""
-    event = attributes["event"] or {}
-    if "variable" not in event:
-        return None
-    return Event(event["variable"], event["comparison"], event["threshold"], event["final"])
 
 
 def class_histograms(

@@ -85,11 +85,16 @@ def _study_entries(folder: Path, index: dict[str, Any]) -> Iterator[Entry]:
 def _loose(entries: list[Entry]) -> Findings:
     if not entries:
         raise RelamError("There is no store or study there to report on.")
-    return Findings(title=entries[0].flow.title, entries=[*entries, *_implied(entries)])
+    implied = list(_implied(entries))
+    return Findings(
+        title="; ".join(dict.fromkeys(entry.flow.title for entry in entries)),
+        notices=[each for each in implied if isinstance(each, str)],
+        entries=[*entries, *(each for each in implied if isinstance(each, Entry))],
+    )
 
 
-def _implied(entries: list[Entry]) -> Iterator[Entry]:
-    """Work out the lifetimes and scores that a user who made stores by hand will expect to see."""
+def _implied(entries: list[Entry]) -> Iterator[Entry | str]:
+    """Work out the lifetimes and scores of stores made by hand, or say why there are none."""
     kinds = {entry.attributes["kind"] for entry in entries}
     samples = {
         as_result(entry.path or entry.data).fingerprint: entry
@@ -98,12 +103,12 @@ def _implied(entries: list[Entry]) -> Iterator[Entry]:
     }
     for entry in entries:
         kind, own = entry.attributes["kind"], entry.path or entry.data
-        # An ensemble without events has no decay time, and is still worth a report.
-        with suppress(RelamError):
+        data = samples.get(entry.attributes["inputs"].get("data"))
+        try:
             if kind == "trajectories" and "lifetimes" not in kinds:
                 yield Entry(label=f"{entry.label} lifetimes", step=entry.step, data=lifetimes(own))
-        if kind == "model" and "scores" not in kinds:
-            data = samples.get(entry.attributes["inputs"]["data"])
-            if data is not None:
+            if kind == "model" and "scores" not in kinds and data is not None:
                 scores = evaluate(own, data.path or data.data)
                 yield Entry(label=f"{entry.label} scores", step=entry.step, data=scores)
+        except RelamError as error:
+            yield f"{entry.label}: {error}"

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import attrs
-import cattrs
 import numpy as np
 import xarray as xr
 
@@ -29,6 +28,7 @@ from relam.core.trajectories import (
     select_trajectories,
     shorten,
 )
+from relam.steps.contracts import check_initial_states, check_runs
 from relam.steps.initial import Initial, read_initial
 from relam.steps.jobs import Settings
 from relam.steps.models import SurrogateSource
@@ -99,11 +99,11 @@ class Ensemble(ABC):
         recipe |= {"trajectories": self.size} | self._recipe()
         return recipe | ({"event": describe_event(self.event)} if self.event else {})
 
-    def adopt_event(self, recorded: dict[str, Any]) -> None:
-        """Mark the event that a result's attributes describe, if a condition defines it."""
-        if "variable" in recorded and recorded != self.recipe()["event"]:
-            self.event = cattrs.structure(recorded, Event)
-            check_variable(self.flow, self.event.variable)
+    def adopt_event(self, event: Event | None) -> None:
+        """Mark this event in place of the source's, unless they are the same."""
+        if event is not None and describe_event(event) != self.recipe()["event"]:
+            check_variable(self.flow, event.variable)
+            self.event = event
 
     @cached_property
     def fingerprint(self) -> str:
@@ -157,9 +157,7 @@ class _Simulation(Ensemble):
             "initial": None if self.initial is None else content_fingerprint(self.initial),
         }
         # Ensembles of one origin share their trajectories, however long or finely they are run.
-        origin = self.origin or fingerprint(
-            [self.source.identity()["plugin"], start["initial"] or self.seed]
-        )
+        origin = self.origin or fingerprint([self.source.name, start["initial"] or self.seed])
         return start | {"origin": origin, "event": describe_event(self.flow.event)}
 
     def _batch(self, unit: int) -> xr.Dataset:
@@ -167,9 +165,9 @@ class _Simulation(Ensemble):
         numbers = (
             first + np.arange(self.batch_size)[: None if self.size is None else self.size - first]
         )
-        runs = self.source.simulate(
-            self._initial_states(numbers), every=self.every, snapshots=self.snapshots
-        )
+        initial = self._initial_states(numbers)
+        runs = self.source.simulate(initial.copy(), every=self.every, snapshots=self.snapshots)
+        check_runs(self.source.name, runs, initial, self.snapshots, self.flow)
         lengths = runs["length"].values.astype(np.int64)
         blow_up = first_within(_non_finite_snapshots(runs), lengths)
         outcome = np.where(blow_up < 0, Outcome.CENSORED, Outcome.DIVERGED).astype(np.int8)
@@ -190,8 +188,10 @@ class _Simulation(Ensemble):
         size = self.source.batch_size
         blocks = range(numbers[0] // size, numbers[-1] // size + 1)
         streams = (random_stream(self.seed, "initial states", block) for block in blocks)
-        drawn = np.concatenate([self.source.initial_states(size, rng) for rng in streams])
-        return drawn[numbers - blocks[0] * size]
+        drawn = [self.source.initial_states(size, rng) for rng in streams]
+        for states in drawn:
+            check_initial_states(self.source.name, states, size, self.flow)
+        return np.concatenate(drawn)[numbers - blocks[0] * size]
 
 
 def _non_finite_snapshots(runs: xr.Dataset) -> Integers:

@@ -1,6 +1,10 @@
 """Rank the features of an explanation."""
 
-from relam.analysis.importances import Grouping, fixed_groups, rank_features
+from collections.abc import Iterable
+
+import xarray as xr
+
+from relam.analysis.importances import Grouping, compare_rankings, fixed_groups, rank_features
 from relam.core.values import Seed
 from relam.steps.jobs import Execution, Job, Output, step
 from relam.steps.results import Data, as_result
@@ -38,3 +42,13 @@ def importance(
         inputs={"explanation": source},
         recipe=source.inherited("source", "horizon", "classifier") | {"by": by, "seed": seed},
     )
+
+
+def rank_stability(explanations: Iterable[Data], *, by: Grouping = "state") -> xr.Dataset:
+    """Compare the rankings of several explanations, such as those from fresh training sets.
+
+    Returns:
+        What `relam.analysis.importances.compare_rankings` does.
+    """
+    opened = [as_result(each, "explanation").open() for each in explanations]
+    return compare_rankings([rank_features(each, by=by) for each in opened])

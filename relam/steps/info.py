@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms
+from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms, scored_trajectories
 from relam.analysis.importances import rank_features
 from relam.analysis.lifetimes import tail_verdict
+from relam.analysis.scores import TRIVIAL_TASK
 from relam.core.flow import Flow
 from relam.core.provenance import as_json
 from relam.core.schema import Outcome
@@ -51,6 +52,16 @@ def _rows(columns: Facts) -> list[Facts]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _history(data: xr.Dataset) -> Facts:
+    lags = data.attrs["lags"]
+    return {"snapshots_a_sample": len(lags), "lags": lags if len(lags) > 1 else None}
+
+
+def _confusion(matrix: xr.DataArray) -> Facts:
+    names = ("true_negative", "false_positive", "false_negative", "true_positive")
+    return {"confusion": dict(zip(names, matrix.values.ravel().tolist(), strict=True))}
+
+
 def _trajectories(data: xr.Dataset) -> Facts:
     outcomes = np.bincount(data["outcome"].values, minlength=len(Outcome))
     return {
@@ -70,7 +81,7 @@ def _samples(data: xr.Dataset) -> Facts:
         "training": data.sizes["sample"] - test - validation,
         "validation": validation,
         "test": test,
-        "lags": data.attrs["lags"],
+        **_history(data),
         "event": data.attrs["event"]["description"],
         "true_rate_of_class_1": float(data["class_rate"][1]),
     } | _values(data, "trajectories_read", "trajectories_diverged")
@@ -79,7 +90,7 @@ def _samples(data: xr.Dataset) -> Facts:
 def _model(data: xr.Dataset) -> Facts:
     facts = {"role": data.attrs["role"], "settings": data.attrs["settings"]}
     if "training_samples" in data:
-        facts |= _values(data, "training_samples") | {"lags": data.attrs["lags"]}
+        facts |= _values(data, "training_samples") | _history(data)
         facts["features"] = data.attrs["features"] or list(Flow.of(data.attrs).modes) or None
     if "trial" in data.dims:
         facts["search_trials"] = data.sizes["trial"]
@@ -113,7 +124,9 @@ def _scores(data: xr.Dataset) -> Facts:
     return (
         {"classifier": data.attrs["classifier"]}
         | _values(data, "accuracy", "interval", "baseline_accuracy", "baseline_rule", "trivial")
-        | _values(data, "samples", "events", "auc", "confusion")
+        | _values(data, "samples", "events", "auc")
+        | _confusion(data["confusion"])
+        | {"note": TRIVIAL_TASK if data["trivial"] else None}
     )
 
 
@@ -137,9 +150,9 @@ def _predictions(data: xr.Dataset) -> Facts:
         "plugin": data.attrs["classifier"],
         "trajectories": data.sizes["trajectory"],
         "diverged": int((data["outcome"] == Outcome.DIVERGED).sum()),
-        "events": int(scores["events"]),
-        "confusion": (scores["confusion"] / scores["confusion"].sum("predicted")).values,
-    }
+        "scored_trajectories": int(scored_trajectories(data).sum()),
+        "scored_events": int(scores["events"]),
+    } | _confusion(scores["confusion"] / scores["confusion"].sum("predicted"))
     if not scores["fit_for_alarms"]:
         return facts | {"note": UNFIT_FOR_ALARMS}
     warned = scores["warning_time"].values

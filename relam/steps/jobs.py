@@ -15,7 +15,7 @@ import xarray as xr
 from relam.core import outputs
 from relam.core.errors import RelamError
 from relam.core.plugin import Plugin
-from relam.core.progress import progress
+from relam.core.progress import announce, progress
 from relam.core.provenance import as_json, fingerprint, library_versions
 from relam.core.schema import FORMAT_VERSION, VARIABLES, concatenate
 from relam.core.storage import open_store, write_store
@@ -78,6 +78,7 @@ class Job(Result):
         self.parts = outputs.Parts(
             outputs.workspace_of(self.path) / self.fingerprint if self.path else None
         )
+        self._resumed_units = len(self.parts.saved())
         self.upcoming: Sequence[Job] = ()
         self._in_memory: xr.Dataset | None = None
 
@@ -109,7 +110,14 @@ class Job(Result):
         with outputs.workspace(self.path) as workspace:
             store = workspace / "store"
             shutil.rmtree(store, ignore_errors=True)
-            write_store(store, map(self._describe, self.compute(self)))
+            if self._resumed_units:
+                announce(f"Resuming {self.label} from {self._resumed_units:,} saved work units.")
+            try:
+                write_store(store, map(self._describe, self.compute(self)))
+            except KeyboardInterrupt:
+                if self.parts.saved():
+                    announce(f"Stopped. The same command resumes {self.label}.")
+                raise
             self.check_output()
             outputs.publish(store, self.path)
         return self.open()
@@ -128,7 +136,6 @@ class Job(Result):
             if unit not in self.parts:
                 self.parts[unit] = task(unit)
 
-        is_resumed = 0 in self.parts
         saving = run_units(save, range(units), self.workers)
         with progress(description) as report, closing(saving):
             next(saving)
@@ -137,7 +144,7 @@ class Job(Result):
                 self.require_room(units * self.parts[0].nbytes)
             except RelamError:
                 saving.close()
-                if not is_resumed:
+                if not self._resumed_units:
                     self.parts.discard()
                 raise
             for done, _ in enumerate(saving, start=2):
@@ -153,7 +160,7 @@ class Job(Result):
         if in_memory or self.path is None:
             room["memory"] = psutil.virtual_memory().total
         if self.path is not None:
-            saved = sum(f.stat().st_size for f in outputs.workspace_of(self.path).glob("*/*.npz"))
+            saved = sum(file.stat().st_size for file in self.parts.saved())
             room["disk space"] = shutil.disk_usage(self.path.parent).free + saved
         for resource, available in room.items():
             if 2 * size > available:

@@ -13,6 +13,7 @@ import xarray as xr
 from relam.analysis.alarms import AlarmRule
 from relam.core.arrays import Floats
 from relam.core.errors import RelamError
+from relam.core.flow import Event
 from relam.core.registry import configure_one
 from relam.core.roles import Classifier, Explainer
 from relam.core.values import Fraction, NonNegative, convert
@@ -37,7 +38,8 @@ class Reading:
 
     Attributes:
         time: The moment.
-        probability: Of class 1, at its true rate. NaN until the model has the history it needs.
+        probability: Of class 1, at its true rate. NaN inside an event, and until the model has
+            the history that it needs.
         alarm: Whether an alarm is on.
         raised: Whether it came on at this moment.
     """
@@ -87,19 +89,33 @@ class Monitor:
         )
         warm_up = sampler_of(self._trained).warm_up if warm_up is None else warm_up
         self._silent_for = convert("warm_up", warm_up, NonNegative) + self.model.lags[0]
+        self._event = Event.of(self.model.attributes)
         self._tolerance = 1e-4 * min((lag for lag in self.model.lags if lag), default=0)
         self.reset()
 
     def reset(self) -> None:
         """Forget the trajectory so far, to start on another."""
+        self._started, self._latest = math.inf, -math.inf
+        self._forget()
+
+    def _forget(self) -> None:
         self._times: deque[float] = deque()
         self._states: deque[Floats] = deque()
-        self._started, self._last_above, self._on = math.inf, -math.inf, False
+        self._last_above, self._on = -math.inf, False
+
+    def _is_inside_event(self) -> bool:
+        if self._event is None:
+            return False
+        value = self.model.flow.value_of(self._event.variable, self._states[-1][None])
+        return value is not None and bool(self._event.holds(value)[0])
 
     def update(self, state: Floats, time: float) -> Reading:
         """Take the state at a time later than the last, and predict from it."""
         self._remember(np.array(state, dtype=np.float64), float(time))
-        if (features := self._features(time)) is None:
+        if self._is_inside_event():
+            # The model has seen no state inside an event, not even as history.
+            self._forget()
+        if not self._times or (features := self._features(time)) is None:
             return Reading(time=time)
         probability = float(self.model.probability(features)[0])
         was_on, is_armed = self._on, time - self._started >= self._silent_for - self._tolerance
@@ -121,12 +137,12 @@ class Monitor:
             )
         if not np.isfinite(state).all():
             raise RelamError(f"The state at t = {time:g} is not finite: the solver has diverged.")
-        if not time > (latest := self._times[-1] if self._times else -math.inf):
+        if not time > self._latest:
             raise RelamError(
-                f"Time must increase, but {time:g} follows {latest:g}. Call reset() to start on "
-                "another trajectory."
+                f"Time must increase, but {time:g} follows {self._latest:g}. Call reset() to "
+                "start on another trajectory."
             )
-        self._started = min(self._started, time)
+        self._started, self._latest = min(self._started, time), time
         self._times.append(time)
         self._states.append(state)
         while len(self._times) > 2 and self._times[1] <= time - self.model.lags[0]:

@@ -41,11 +41,23 @@ def pack(parameters: Parameters, prefix: str = _PREFIX) -> xr.Dataset:
     for key, value in parameters.items():
         form = {np.ndarray: "array", bytes: "bytes", bytearray: "bytes"}.get(type(value), "json")
         if form != "array":
-            content = json.dumps(value).encode() if form == "json" else value
+            content = _as_json(key, value) if form == "json" else value
             value = np.frombuffer(content, dtype=np.uint8)
+        elif value.dtype.kind not in "biufc":
+            raise RelamError(f"The model's parameter {key!r} must be an array of numbers.")
         dimensions = [f"{prefix}{key}_{axis}" for axis in range(value.ndim)]
         variables[prefix + key] = xr.Variable(dimensions, value, {"stored_as": form})
     return xr.Dataset(variables)
+
+
+def _as_json(key: str, value: object) -> bytes:
+    try:
+        return json.dumps(value, default=np.generic.item).encode()
+    except TypeError:
+        raise RelamError(
+            f"The model's parameter {key!r} must be an array, bytes, or plain data fit for JSON. "
+            "Give each array a key of its own."
+        ) from None
 
 
 def unpack(model: xr.Dataset, prefix: str = _PREFIX) -> dict[str, Any]:
@@ -122,6 +134,9 @@ def check_compatible(model: Result, flow: Flow, lags: list[float], label: str) -
     if expected != found or model.flow.axes != flow.axes:
         detail = found if found != expected else "the same sizes with other coordinates"
         raise RelamError(f"{model.label} expects {expected}, but {label} has {detail}.")
+    if model.flow.title != flow.title:
+        message = f"{model.label} was trained on another flow ({model.flow.title}) than {label}'s."
+        warnings.warn(message, RelamWarning, stacklevel=5)
 
 
 def _describe_input(flow: Flow, lags: list[float]) -> str:
@@ -223,6 +238,7 @@ class SurrogateSource:
 
     def __init__(self, model: Result, every: float | None) -> None:
         self._model, self._plugin = model, plugin_of(model, Surrogate)
+        self.name = self._plugin.name
         self._step = model.attributes["every"]
         whole_steps("time between snapshots", every or 0, self._step)
 

@@ -7,15 +7,17 @@ import attrs
 import numpy as np
 import xarray as xr
 
+from relam.analysis import alarms
 from relam.analysis.alarms import AlarmRule, find_alarms
 from relam.core.arrays import Floats, Integers, offsets, ranges
 from relam.core.events import next_events, quiet_stretches
+from relam.core.flow import Event
 from relam.core.provenance import random_stream
 from relam.core.roles import Classifier, Explainer
 from relam.core.schema import Outcome
 from relam.core.splits import Split, split_of
 from relam.core.trajectories import TIME_TOLERANCE, observe, positions, with_flow
-from relam.core.values import Count, Fraction, NonNegative, Positive, Seed
+from relam.core.values import Count, Fraction, NonNegative, Positive, Seed, convert
 from relam.steps.candidates import Task
 from relam.steps.ensembles import Source, open_ensemble
 from relam.steps.explain import attributor, explainer_for
@@ -75,7 +77,7 @@ def monitor(
         workers: How many cores to use. The default is all that this process may use.
 
     Returns:
-        Predictions, which `relam.analysis.alarms.score_alarms` and `relam.info` score.
+        Predictions, which `score_alarms` and `info` score.
     """
     trained = as_result(model, "model")
     known, classifier = trained.attributes, plugin_of(trained, Classifier)
@@ -100,7 +102,7 @@ def monitor(
     if ensemble.is_endless:
         ensemble.size = 100
     check_compatible(trained, ensemble.flow, known["lags"], "the source")
-    ensemble.adopt_event(known["event"])
+    ensemble.adopt_event(Event.of(known))
     task = Task(
         sampler=sampler_of(trained),
         flow=ensemble.flow,
@@ -141,6 +143,16 @@ def monitor(
     )
 
 
+def score_alarms(predictions: Data, *, threshold: float | None = None) -> xr.Dataset:
+    """Score what `monitor` recorded, at its own threshold or another.
+
+    Returns:
+        What `relam.analysis.alarms.score_alarms` does.
+    """
+    threshold = convert("threshold", threshold, Fraction | None)
+    return alarms.score_alarms(as_result(predictions, "predictions").open(), threshold=threshold)
+
+
 @attrs.frozen
 class _Watch:
     """Makes the predictions and alarms of one batch."""
@@ -175,12 +187,15 @@ class _Watch:
             {name: ("snapshot", values) for name, values in columns.items()}
         )
         timing = {"every": self.task.every, "horizon": self.task.horizon}
-        alarms = find_alarms(predictions.assign_attrs(timing), self.rule)
-        features = self.task.features(batch, alarms["alarm_snapshot"].values)
+        found = find_alarms(predictions.assign_attrs(timing), self.rule)
+        features = self.task.features(batch, found["alarm_snapshot"].values)
         shap = self.attribute(features)["shap"].values if len(features) else features
+        starts = offsets(batch["length"].values)
         dimensions = ("alarm", "lag", *self.task.flow.axes)
-        return predictions.assign(alarms.drop_vars("alarm_snapshot")).assign(
-            alarm_features=(dimensions, features), alarm_shap=(dimensions, shap.astype(np.float32))
+        return predictions.assign(found.drop_vars("alarm_snapshot")).assign(
+            initial_state=(("trajectory", *self.task.flow.axes), batch["state"].values[starts]),
+            alarm_features=(dimensions, features),
+            alarm_shap=(dimensions, shap.astype(np.float32)),
         )
 
     def _watched(self, batch: xr.Dataset) -> Integers:

@@ -18,8 +18,9 @@ from relam.core.schema import Outcome
 from relam.core.splits import Split, require_both_classes, split_of, take_split
 from relam.core.trajectories import select_trajectories, with_flow
 from relam.core.values import Count, Limits, Seed
+from relam.steps.contracts import check_fitted, check_restored
 from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import pack, predict_in_units
+from relam.steps.models import pack, predict_in_units, unpack
 from relam.steps.results import Data, Result, as_result
 from relam.steps.search import open_settings, search_settings
 from relam.steps.views import View, mode_indices
@@ -136,7 +137,10 @@ class _ClassifierFit:
                 classifier, self.space, self.draws, training, validation, context, job.parts
             )
             job.attributes["settings"] = classifier.identity()["settings"]
-        fitted = classifier.fit(training, validation, context)
+        fitted, seen = classifier.fit(training, validation, context), training["features"].values
+        check_fitted(classifier, fitted, seen)
+        saved = pack(fitted.parameters())
+        check_restored(classifier, fitted, classifier.restore(unpack(saved)), seen)
 
         held_out = validation.isel(sample=slice(_CALIBRATION_SAMPLES))
         calibration = calibrate(
@@ -146,8 +150,7 @@ class _ClassifierFit:
         )
         own = {"view": attrs.asdict(view), "calibration": attrs.asdict(calibration)}
         return (
-            pack(fitted.parameters())
-            .assign(pack(own | {"background": background}, prefix="input_"))
+            saved.assign(pack(own | {"background": background}, prefix="input_"))
             .assign(trials)
             .assign(training_samples=len(features), class_rate=samples["class_rate"])
         )

@@ -28,7 +28,7 @@ class StepDefinition:
         sweep: Lists of values for options or settings. Each combination gives one result.
         only: Restricts the results of earlier sweeps that the step is applied to.
         show: Which results the report draws in detail: all, none, those with these values, or by
-            default the first.
+            default up to three, and else the first.
         optional: Whether to leave out, and not refuse, a result whose plugin lacks its libraries.
     """
 

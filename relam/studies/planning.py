@@ -25,6 +25,7 @@ Point = dict[str, Any]
 Variant = tuple[Point, dict[str, Job | str]]
 
 MOST_RESULTS = 2000
+_FEW_RESULTS = 3
 
 
 @attrs.frozen(kw_only=True)
@@ -107,7 +108,7 @@ def _plan_step(step: StepDefinition, arguments: Arguments, stores: Path, plan: P
                 step=step.name,
                 label=label,
                 point=point,
-                show=index == 0 if show is None else show,
+                show=(index == 0 or len(variants) <= _FEW_RESULTS) if show is None else show,
                 # Two steps that ask for the same result share one store.
                 job=jobs.setdefault(job.fingerprint, job),
             )

@@ -11,7 +11,7 @@ import attrs
 
 from relam.core.errors import DamagedStoreError, RelamError
 from relam.core.manifest import read_manifest
-from relam.core.outputs import locked
+from relam.core.outputs import locked, make_folder
 from relam.core.progress import announce
 from relam.core.storage import read_attributes
 from relam.core.values import Count, Seed, convert
@@ -65,7 +65,7 @@ def run(
         announce(notice)
 
     _check_folder(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     with locked(folder / ".lock", folder):
         _rearrange(folder, jobs)
         for job in jobs:

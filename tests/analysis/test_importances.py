@@ -6,7 +6,12 @@ from scipy import stats
 
 import relam
 from relam import RelamError
-from relam.analysis.importances import class_correlations, class_interactions, rank_features
+from relam.analysis.importances import (
+    class_correlations,
+    class_interactions,
+    compare_rankings,
+    rank_features,
+)
 
 
 def explained(shap, group=None, features=None):
@@ -79,7 +84,7 @@ def test_correlated_modes_are_pooled_whatever_the_sign():
 
 def test_agreement_between_runs_is_kendalls_tau():
     sizes = np.random.default_rng(0).random((3, 6))
-    stability = relam.rank_stability([explained(np.ones((4, 1, 6)) * each) for each in sizes])
+    stability = compare_rankings([rank_features(explained(np.ones((4, 1, 6)) * s)) for s in sizes])
     expected = [[stats.kendalltau(a, b).statistic for a in sizes] for b in sizes]
     np.testing.assert_allclose(stability["agreement"], expected)
 

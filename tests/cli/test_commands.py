@@ -28,8 +28,8 @@ def test_a_session_from_simulation_to_report(cli):
     assert cli("importance w/e.zarr --by lag --json").json["ranking"][0]["feature"] == "lag=0"
     assert len(cli("subsets linear w/s.zarr --size 8 --json").json["best"]) == 9
     assert sum(
-        cli("monitor w/m.zarr nmm -n 5 --every 10 --json").json["confusion"][0]
-    ) == pytest.approx(1)
+        cli("monitor w/m.zarr nmm -n 5 --every 10 --json").json["confusion"].values()
+    ) == pytest.approx(2)
     assert cli("export w/m.zarr m.txt --json").json == {"path": "m.txt"}
     assert Path(cli("report w --json").json["report"]).exists()
     for store in Path("w").glob("*.zarr"):

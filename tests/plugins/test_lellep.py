@@ -10,8 +10,6 @@ from relam.studies.definition import read_study
 from relam.studies.planning import plan_study
 from relam_plugins.lellep.comparison import compare
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
 
 def plan(study):
     return plan_study(Arguments(read_study(study), {}, {}), Path("stores")).results
@@ -26,13 +24,13 @@ def test_quickstart_meets_its_promise():
     assert len(list(Path("quickstart/figures").glob("*.pdf"))) == 6
 
 
-def test_the_full_study_has_the_papers_size_and_holds_the_examples_results():
-    full = plan("nmm-shap-full")
-    assert {r.job.attributes["n"] for r in full if r.job.kind == "samples"} == {1_250_000}
-    example = {
-        r.job.fingerprint for r in plan(EXAMPLES / "paper-size.toml") if r.job.kind == "scores"
-    }
-    assert example <= {result.job.fingerprint for result in full}
+@pytest.mark.parametrize(("study", "size"), [("nmm-shap", 375_000), ("nmm-shap-full", 1_250_000)])
+def test_the_studies_sample_at_their_size_and_at_the_papers_horizons(study, size):
+    results = [result for result in plan(study) if result.job.kind == "samples"]
+    assert {result.job.attributes["n"] for result in results} == {size}
+    for result in results:
+        assert result.job.attributes["horizon"] == result.point.get("horizon", 300)
+    assert {result.job.attributes["horizon"] for result in results} == set(range(200, 451, 25))
 
 
 def test_the_whole_study_runs_in_miniature_and_answers_every_claim():

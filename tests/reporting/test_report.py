@@ -89,3 +89,10 @@ def test_plugins_add_sections_and_a_failing_one_is_named():
 def test_an_empty_folder_is_no_report():
     with pytest.raises(RelamError, match="no store or study"):
         relam.report(".")
+
+
+def test_a_model_that_cannot_be_scored_is_named_and_the_rest_is_reported():
+    samples = relam.sample("countdown", horizon=5, n=4, settings={"transient": 0}, duration=50)
+    samples = samples.assign(test=samples["test"] & False, validation=samples["validation"] & False)
+    page = read(relam.report({"few": samples, "tiny": relam.train("linear", samples)}))
+    assert "tiny: The test split holds no samples" in page

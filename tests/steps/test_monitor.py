@@ -70,10 +70,19 @@ def test_a_running_source_takes_the_models_flow_settings_and_event():
     assert result.attrs["source"]["settings"]["reynolds"] == 400
     assert result.sizes["event"] > 20
     options = {"using": "backgroundshap", "settings": {"background": 2, "reynolds": 300}}
-    other = relam.monitor.plan(model, "nmm", **options).attributes
+    with pytest.warns(relam.RelamWarning, match="trained on another flow"):
+        other = relam.monitor.plan(model, "nmm", **options).attributes
     assert (other["settings"]["background"], other["every"]) == (2, 5)
     assert other["source"]["settings"]["reynolds"] == 300
     assert np.isnan(result["probability"].values[result["k"].values > 0.1]).all()
+    again = relam.simulate(
+        "nmm", initial=result["initial_state"][:1], every=5, settings={"reynolds": 400}
+    )
+    monitor = relam.Monitor(model)
+    readings = map(monitor.update, again["state"].values, again["time"].values)
+    own = result["alarm_time"].values[result["alarm_trajectory"].values == 0]
+    assert [reading.time for reading in readings if reading.raised] == own.tolist()
+    assert relam.score_alarms("a.zarr", threshold=0.5)["events"] > 20
     xr.testing.assert_equal(result, relam.monitor(model, "nmm", n=20, every=5, workers=1))
 
 

@@ -66,8 +66,10 @@ class NineModeModel(FlowSource):
     threshold: NonNegative = setting(5e-3, "The flow is laminar once its energy falls to this")
 
     def describe(self) -> Flow:
+        box = f"{self.lx / math.pi:.4g}π × {self.lz / math.pi:.4g}π"
+        unusual = "" if box == "4π × 2π" else f" in a box of {box}"
         return Flow(
-            title=f"Nine-mode model at Re = {self.reynolds:g}",
+            title=f"Nine-mode model at Re = {self.reynolds:g}{unusual}",
             axes={"mode": _NAMES},
             meanings=galerkin.MEANINGS,
             observables={

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms
-from relam.core.arrays import offsets
+from relam.analysis.alarms import UNFIT_FOR_ALARMS, score_alarms, scored_trajectories
 from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Section, Table
 from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, percent, plain, with_interval
@@ -28,8 +27,7 @@ def alarms(findings: Findings) -> Section:
 
 
 def _timeline(entry: Entry, data: xr.Dataset, warns: bool) -> Figure:
-    scored = np.logical_or.reduceat(data["scored"].values, offsets(data["length"].values))
-    one = typical_trajectory(data, among=scored)
+    one = typical_trajectory(data, among=scored_trajectories(data))
     time, horizon = one["time"].values, entry.attributes["horizon"]
     figure, (flow, output, verdict) = canvas(3, height=4.6, sharex=True, height_ratios=[5, 6, 1])
     draw_event_variable(flow, one, entry.flow)

@@ -9,7 +9,6 @@ from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Section, Table
 from relam.reporting.drawing import (
     CLASS_NAMES,
-    HORIZON,
     MEAN_SHAP,
     MOST_FEATURES,
     canvas,
@@ -45,7 +44,7 @@ def leading_positions(ranking: xr.Dataset) -> list[int]:
 def _headline(entry: Entry) -> Headline:
     leading = entry.leading(3)
     return Headline(
-        f"Leading features of {entry.classifier} at the horizon {entry.attributes['horizon']:g}",
+        f"Leading features of {entry.classifier} {entry.task}",
         ", ".join(leading),
         "; ".join(named(entry.flow, feature) for feature in leading),
     )
@@ -71,8 +70,7 @@ def _importances(entry: Entry, ranking: xr.Dataset) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-importance",
         figure,
-        f"Importance by class for {entry.classifier} at the horizon "
-        f"{entry.attributes['horizon']:g}.{pooled}",
+        f"Importance by class for {entry.classifier} {entry.task}.{pooled}",
     )
     columns = (ranked[key].values for key in ("rank", "rank_interval", "importance", "interval"))
     rows = [
@@ -107,15 +105,17 @@ def _over_horizons(name: str, entries: list[Entry]) -> Figure:
     shares = importance / np.maximum(totals, 1e-300)[:, None]
     chosen = np.sort(np.argsort(-shares.sum(axis=0))[:MOST_FEATURES])
     features = entries[0].ranking["feature"].values[chosen].tolist()
-    height = 1.3 + 0.27 * len(entries)
+    height = 1.7 + 0.24 * len(entries)
     figure, (matrix, bars) = canvas(1, 2, height=height, width_ratios=[3, 1], sharey=True)
     bars.barh(range(len(totals)), totals, color=drawing.GREY)
     bars.set(xlabel="sum (log-odds)", title="Normalisation")
     drawing.heat_map(matrix, shares[:, chosen], horizons, features, vmin=0)
-    matrix.set(ylabel=HORIZON, xlabel="feature", title="Share of the total importance")
+    matrix.set(
+        ylabel="horizon (flow units)", xlabel="feature", title="Share of the total importance"
+    )
     return Figure(
         f"{name}-importance-by-horizon",
         figure,
-        "Importance against the horizon. Each row on the left is divided by its sum, "
+        f"Importance against the horizon ({name}). Each row on the left is divided by its sum, "
         "which is on the right.",
     )

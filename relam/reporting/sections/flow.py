@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 
 from relam.analysis.lifetimes import REJECTION_LEVEL, tail_verdict
 from relam.core.arrays import Flags
-from relam.core.flow import Flow
+from relam.core.flow import Event, Flow
 from relam.core.schema import Outcome
 from relam.core.trajectories import observe, select_trajectories
 from relam.reporting import drawing
-from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section
+from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
 from relam.reporting.drawing import GREY, PALETTE, TIME, canvas, named, plain, span
 
 
@@ -42,7 +42,7 @@ def typical_trajectory(data: xr.Dataset, among: Flags | None = None) -> xr.Datas
 
 def draw_event_variable(panel: Axes, one: xr.Dataset, flow: Flow) -> None:
     """Draw the variable that defines the event, its threshold and the events."""
-    condition = drawing.condition_of(one.attrs)
+    condition = Event.of(one.attrs)
     name = condition.variable if condition else next(iter(flow.observables), "")
     if name in one or (name in flow.modes and "state" in one):
         values = observe(one, flow, name)
@@ -87,7 +87,19 @@ def _example(entry: Entry) -> Figure:
 
 def lifetimes(findings: Findings) -> Section:
     """Show each survival curve, and how its decay time depends on where the tail starts."""
-    return Section("Lifetimes", [b for entry in findings.shown("lifetimes") for b in _decay(entry)])
+    blocks = [block for entry in findings.shown("lifetimes") for block in _decay(entry)]
+    rows = [
+        [
+            e.label,
+            e.flow.title,
+            f"{float(e.data['mean_lifetime']):.5g}",
+            span(e.data["interval"], form=".5g"),
+        ]
+        for e in findings.of_kind("lifetimes")
+    ]
+    if len(rows) > 1:
+        blocks.insert(0, Table("Decay times.", ["Result", "Flow", "Decay time", "Interval"], rows))
+    return Section("Lifetimes", blocks)
 
 
 def _decay(entry: Entry) -> Iterator[Block]:
@@ -114,17 +126,15 @@ def _decay(entry: Entry) -> Iterator[Block]:
     curve.legend()
     scan.fill_between(data["cutoff"], *data["cutoff_interval"].T, alpha=0.2, lw=0)
     scan.plot(data["cutoff"], data["cutoff_lifetime"])
-    rejected = data["cutoff_p_value"].values < REJECTION_LEVEL
-    for member, face, name in [
-        (~rejected, PALETTE[0], "not rejected"),
-        (rejected, "w", "rejected"),
-    ]:
+    p_value = data["cutoff_p_value"].values
+    verdicts = {"not rejected": p_value >= REJECTION_LEVEL, "rejected": p_value < REJECTION_LEVEL}
+    for (name, member), face in zip(verdicts.items(), [PALETTE[0], "white"], strict=True):
         points = data.isel(cutoff=member)
-        label = f"exponential tail {name}"
+        label = f"exponential tail {name}" if member.any() else None
         scan.plot(points["cutoff"], points["cutoff_lifetime"], "oC0", mfc=face, ms=4.5, label=label)
     scan.axvline(after, color=PALETTE[1], ls="--", label="start used")
     scan.set(xlabel="start of the tail, --after (flow units)", ylabel="decay time (flow units)")
-    scan.legend()
+    scan.legend(frameon=True, edgecolor="none", framealpha=1)
     yield Figure(
         f"{entry.label}-survival",
         figure,

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from relam.analysis.importances import rank_stability
+from relam.analysis.importances import compare_rankings
 from relam.reporting.content import Block, Entry, Figure, Findings, Section, Table
 from relam.reporting.drawing import GREY, MEAN_SHAP, canvas, named, percent, plain, with_interval
 from relam.reporting.sections.explanations import leading_positions
@@ -44,7 +44,7 @@ def _by_classifier(findings: Findings) -> list[list[Entry]]:
 
 
 def _compare(name: str, runs: list[Entry], labels: list[str], what: str) -> Iterator[Block]:
-    stability = rank_stability([run.data for run in runs])
+    stability = compare_rankings([run.ranking for run in runs])
     shown = stability.isel(feature=leading_positions(runs[0].ranking))
     shown = shown.sortby(shown["rank"].mean("run"))
     features = shown["feature"].values.tolist()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from relam.analysis.scores import TRIVIAL_ACCURACY
+from relam.analysis.scores import TRIVIAL_TASK
 from relam.core.splits import Split, take_split
 from relam.reporting import drawing
 from relam.reporting.content import Block, Entry, Figure, Findings, Headline, Notice, Section, Table
@@ -16,6 +16,7 @@ from relam.reporting.drawing import (
     percent,
     plain,
     span,
+    unbroken,
     with_interval,
 )
 
@@ -52,7 +53,7 @@ def _classes(entry: Entry) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-classes",
         figure,
-        f"Each mode's distribution in the two classes at the horizon {known['horizon']:g}, over "
+        f"Each mode's distribution in the two classes {entry.task}, over "
         "training samples. Where they overlap, that mode alone cannot tell the classes apart.",
     )
 
@@ -69,15 +70,8 @@ def scores(findings: Findings) -> Section:
     )
     blocks: list[Block] = [introduction, _table(entries)]
     if trivial := [entry for entry in entries if entry.data["trivial"]]:
-        horizons = sorted({entry.attributes["horizon"] for entry in trivial})
-        blocks.append(
-            Notice(
-                f"At the horizon {', '.join(f'{horizon:g}' for horizon in horizons)} the task is "
-                f"trivial: one threshold on one variable scores {percent(TRIVIAL_ACCURACY)} or "
-                f"more ({', '.join(entry.label for entry in trivial)}). So short a time ahead "
-                "the event is already under way, and a high accuracy shows little skill."
-            )
-        )
+        cases = (f"{entry.label} (horizon {entry.attributes['horizon']:g})" for entry in trivial)
+        blocks.append(Notice(f"For {', '.join(cases)}: {TRIVIAL_TASK}"))
     blocks += _over_horizons(findings)
     blocks += [_spread(name, runs) for name, runs in findings.sweeps("scores", "seed").items()]
     blocks += [block for entry in findings.shown("scores") for block in _detail(entry)]
@@ -146,15 +140,14 @@ def _over_horizons(findings: Findings) -> Iterator[Figure]:
 
 
 def _detail(entry: Entry) -> Iterator[Block]:
-    data, horizon = entry.data.compute(), entry.attributes["horizon"]
+    data = entry.data.compute()
     classifier = entry.classifier
     remark = ", so the task is trivial" if data["trivial"] else ""
-    others = "".join(f"; {k} {value}" for k, value in entry.point.items() if k != "horizon")
     yield Headline(
-        f"Accuracy of {classifier} at the horizon {horizon:g}",
+        f"Accuracy of {classifier} {entry.task}",
         percent(data["accuracy"]),
         f"{span(data['interval'], 100, '.1f')} %; one threshold scores "
-        f"{percent(data['baseline_accuracy'])}{remark}{others}",
+        f"{percent(data['baseline_accuracy'])}{remark}",
     )
     figure, (matrix, roc) = canvas(1, 2)
     drawing.confusion_matrix(matrix, data["confusion"].values, "Confusion matrix")
@@ -166,7 +159,7 @@ def _detail(entry: Entry) -> Iterator[Block]:
     yield Figure(
         f"{entry.label}-confusion-roc",
         figure,
-        f"{classifier} on {int(data['samples']):,} test samples at the horizon {horizon:g}. Left: "
+        f"{classifier} on {int(data['samples']):,} test samples {entry.task}. Left: "
         "how each actual class is classified. Right: the trade between missed events and false "
         "alarms as the decision threshold moves.",
     )
