@@ -1,6 +1,5 @@
 """Choose a classifier's settings on the validation split, by successive halving."""
 
-import itertools
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -63,7 +62,7 @@ def search_settings(
     rounds = min(_rounds(draws), _rounds(available // _FEWEST_SAMPLES))
     expected = sum(-(-draws // _SURVIVING**index) for index in range(rounds))
     quiet = attrs.evolve(context, progress=lambda done, total: None)
-    numbers = itertools.count()
+    trials: list[xr.Dataset] = []
 
     def accuracy(candidate: Classifier, samples: int) -> float:
         share = samples * validation.sizes["sample"] // available
@@ -79,11 +78,14 @@ def search_settings(
             self.candidate, self.samples = candidate, samples
 
         def fit(self, *_: Any) -> Self:
-            if (number := next(numbers)) not in parts:
-                score = accuracy(candidates[self.candidate], self.samples)
-                parts[number] = xr.Dataset({"accuracy": score})
-            self.accuracy_ = float(parts[number]["accuracy"])
-            context.progress(number + 1, expected)
+            if (number := len(trials)) not in parts:
+                candidate = candidates[self.candidate]
+                trial = {"samples": self.samples, "accuracy": accuracy(candidate, self.samples)}
+                trial |= {key: getattr(candidate, key) for key in space}
+                parts[number] = xr.Dataset({f"search_{key}": v for key, v in trial.items()})
+            trials.append(parts[number])
+            self.accuracy_ = float(trials[-1]["search_accuracy"])
+            context.progress(len(trials), expected)
             return self
 
         def score(self, *_: Any) -> float:
@@ -103,14 +105,7 @@ def search_settings(
         error_score="raise",
         random_state=context.seed,
     ).fit(np.zeros((2, 1)), np.zeros(2))
-    trials = halving.cv_results_
-    tried = [candidates[trial["candidate"]] for trial in trials["params"]]
-    record = {
-        "search_samples": trials["n_resources"],
-        "search_accuracy": trials["mean_test_score"],
-    } | {f"search_{key}": [getattr(each, key) for each in tried] for key in space}
-    best = candidates[halving.best_params_["candidate"]]
-    return best, xr.Dataset({name: ("trial", np.asarray(v)) for name, v in record.items()})
+    return candidates[halving.best_params_["candidate"]], xr.concat(trials, "trial")
 
 
 def _rounds(count: int) -> int:

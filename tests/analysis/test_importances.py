@@ -99,4 +99,4 @@ def test_values_by_class_are_means_over_that_class(explanation):
 
 def test_a_few_trajectories_give_no_interval():
     result = rank_features(explained(np.ones((50, 1, 2)), np.arange(50) % 3))
-    assert result[["interval", "rank_interval"]].to_array().isnull().all()
+    assert result[["interval", "rank_interval"]].to_dataarray().isnull().all()
