@@ -29,6 +29,8 @@ from .core.values import Fraction as Fraction
 from .core.values import Limits as Limits
 from .core.values import NonNegative as NonNegative
 from .core.values import Positive as Positive
+from .engine.models import Model as Model
+from .engine.models import load_model as load_model
 from .reporting.page import report as report
 from .steps.evaluate import evaluate as evaluate
 from .steps.explain import explain as explain
@@ -39,8 +41,6 @@ from .steps.info import info as info
 from .steps.lifetimes import lifetimes as lifetimes
 from .steps.live import Monitor as Monitor
 from .steps.live import Reading as Reading
-from .steps.models import Model as Model
-from .steps.models import load_model as load_model
 from .steps.monitor import monitor as monitor
 from .steps.monitor import score_alarms as score_alarms
 from .steps.sample import sample as sample

@@ -28,6 +28,7 @@ class Entry:
         show: Whether it is drawn in detail.
         data: The result.
         path: Where it is stored, if anywhere.
+        by_hand: Whether it was made outside a study, so that no step or sweep sets it apart.
     """
 
     label: str
@@ -36,6 +37,7 @@ class Entry:
     show: bool = True
     data: xr.Dataset
     path: Path | None = None
+    by_hand: bool = True
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -60,7 +62,7 @@ class Entry:
     def task(self) -> str:
         """The horizon, and whatever else sets the result apart, such as "at the horizon 300"."""
         apart = [f"{k} {v}" for k, v in self.point.items() if k not in ("horizon", "plugin")]
-        if (sampler := self.attributes.get("sampler")) and not self.point:
+        if self.by_hand and (sampler := self.attributes.get("sampler")):
             apart.append(f"{sampler['plugin']} sampler")
         detail = f" ({', '.join(apart)})" if apart else ""
         return f"at the horizon {self.attributes['horizon']:g}{detail}"

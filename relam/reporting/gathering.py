@@ -13,10 +13,10 @@ from relam.core.outputs import atomic_file, is_finished
 from relam.core.provenance import as_json
 from relam.core.schema import FORMAT_VERSION, kind_of
 from relam.core.storage import open_store
+from relam.engine.results import as_result
 from relam.reporting.content import Entry, Findings
 from relam.steps.evaluate import evaluate
 from relam.steps.lifetimes import lifetimes
-from relam.steps.results import as_result
 
 INDEX = "study.json"
 
@@ -79,7 +79,7 @@ def _study_entries(folder: Path, index: dict[str, Any]) -> Iterator[Entry]:
                 "are kept."
             )
         named = {key: result[key] for key in ("label", "step", "point", "show")}
-        yield Entry(**named, data=open_store(path), path=path)
+        yield Entry(**named, data=open_store(path), path=path, by_hand=False)
 
 
 def _loose(entries: list[Entry]) -> Findings:

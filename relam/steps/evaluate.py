@@ -7,14 +7,14 @@ import xarray as xr
 from relam.analysis.scores import BASELINE_SAMPLES, score
 from relam.core.splits import Split, require_both_classes, take_split
 from relam.core.values import Count
-from relam.steps.jobs import Execution, Job, Output, step
-from relam.steps.models import (
+from relam.engine.jobs import Execution, Job, Output, step
+from relam.engine.models import (
     check_samples,
     classifier_of,
     load_model,
     predict_in_units,
 )
-from relam.steps.results import Data, as_result
+from relam.engine.results import Data, as_result
 
 
 @step

@@ -13,9 +13,9 @@ from relam.core.registry import choose, configure_one, registry
 from relam.core.roles import Attribution, Classifier, Explainer
 from relam.core.splits import Split, take_split
 from relam.core.values import Count, convert
-from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import Model, check_samples, classifier_of, load_model, plugin_of
-from relam.steps.results import Data, as_result
+from relam.engine.jobs import Execution, Job, Output, Settings, step
+from relam.engine.models import Model, check_samples, classifier_of, load_model, plugin_of
+from relam.engine.results import Data, as_result
 
 ADDITIVITY_TOLERANCE = 1e-3
 """How far SHAP values may miss the model's output, relative to the size of that output."""

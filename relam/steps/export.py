@@ -6,8 +6,8 @@ from relam.core.errors import RelamError
 from relam.core.extensions import Writer
 from relam.core.outputs import atomic_file, check_not_in_store
 from relam.core.registry import registry
-from relam.steps.jobs import Settings
-from relam.steps.results import Data, as_result
+from relam.engine.jobs import Settings
+from relam.engine.results import Data, as_result
 
 
 def export(

@@ -6,8 +6,8 @@ import xarray as xr
 
 from relam.analysis.importances import Grouping, compare_rankings, fixed_groups, rank_features
 from relam.core.values import Seed
-from relam.steps.jobs import Execution, Job, Output, step
-from relam.steps.results import Data, as_result
+from relam.engine.jobs import Execution, Job, Output, step
+from relam.engine.results import Data, as_result
 
 
 @step

@@ -14,7 +14,7 @@ from relam.analysis.scores import TRIVIAL_TASK
 from relam.core.flow import Flow
 from relam.core.provenance import as_json
 from relam.core.schema import Outcome
-from relam.steps.results import Data, as_result
+from relam.engine.results import Data, as_result
 
 Facts = dict[str, Any]
 

@@ -3,8 +3,8 @@
 from relam.analysis.lifetimes import survival_analysis
 from relam.core.events import describe_event
 from relam.core.values import NonNegative
-from relam.steps.jobs import Execution, Job, Output, step
-from relam.steps.results import Data, as_result
+from relam.engine.jobs import Execution, Job, Output, step
+from relam.engine.results import Data, as_result
 
 
 @step

@@ -17,9 +17,9 @@ from relam.core.flow import Event
 from relam.core.registry import configure_one
 from relam.core.roles import Classifier, Explainer
 from relam.core.values import Fraction, NonNegative, convert
+from relam.engine.models import Model, load_model, plugin_of, sampler_of
+from relam.engine.results import Data, as_result
 from relam.steps.explain import attributor, explainer_for
-from relam.steps.models import Model, load_model, plugin_of, sampler_of
-from relam.steps.results import Data, as_result
 
 _HOLD_IN_HORIZONS = 0.1
 

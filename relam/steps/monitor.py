@@ -18,13 +18,10 @@ from relam.core.schema import Outcome
 from relam.core.splits import Split, split_of
 from relam.core.trajectories import TIME_TOLERANCE, observe, positions, with_flow
 from relam.core.values import Count, Fraction, NonNegative, Positive, Seed, convert
-from relam.steps.candidates import Task
-from relam.steps.ensembles import Source, open_ensemble
-from relam.steps.explain import attributor, explainer_for
-from relam.steps.initial import Initial
-from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.live import alarm_rule
-from relam.steps.models import (
+from relam.engine.candidates import Task
+from relam.engine.initial import Initial
+from relam.engine.jobs import Execution, Job, Output, Settings, step
+from relam.engine.models import (
     Model,
     check_compatible,
     classifier_of,
@@ -33,7 +30,10 @@ from relam.steps.models import (
     predict_in_units,
     sampler_of,
 )
-from relam.steps.results import Data, as_result
+from relam.engine.results import Data, as_result
+from relam.engine.sources import Source, open_ensemble
+from relam.steps.explain import attributor, explainer_for
+from relam.steps.live import alarm_rule
 
 
 @step

@@ -12,10 +12,10 @@ from relam.core.events import EventChoice
 from relam.core.registry import choose
 from relam.core.roles import Sampler
 from relam.core.values import Count, Positive, Seed, convert
-from relam.steps.balancing import Collector
-from relam.steps.candidates import Task
-from relam.steps.ensembles import Source, open_ensemble
-from relam.steps.jobs import Execution, Job, Output, Settings, run_together, step
+from relam.engine.balancing import Collector
+from relam.engine.candidates import Task
+from relam.engine.jobs import Execution, Job, Output, Settings, run_together, step
+from relam.engine.sources import Source, open_ensemble
 
 
 @step

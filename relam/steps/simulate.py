@@ -8,9 +8,9 @@ from relam.core.errors import RelamError
 from relam.core.events import EventChoice
 from relam.core.trajectories import observe, with_flow
 from relam.core.values import Count, Positive, Seed
-from relam.steps.ensembles import Source, open_ensemble
-from relam.steps.initial import Initial
-from relam.steps.jobs import Execution, Job, Output, Settings, step
+from relam.engine.initial import Initial
+from relam.engine.jobs import Execution, Job, Output, Settings, step
+from relam.engine.sources import Source, open_ensemble
 
 
 @step

@@ -14,10 +14,10 @@ from relam.core.registry import choose, configure_one
 from relam.core.roles import Classifier
 from relam.core.splits import Split, require_both_classes, take_split
 from relam.core.values import Count, Seed
-from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.results import Data, Result, as_result
+from relam.engine.jobs import Execution, Job, Output, Settings, step
+from relam.engine.results import Data, Result, as_result
+from relam.engine.views import View
 from relam.steps.train import fit_context
-from relam.steps.views import View
 
 MOST_SUBSETS = 5000
 

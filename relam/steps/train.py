@@ -18,12 +18,12 @@ from relam.core.schema import Outcome
 from relam.core.splits import Split, require_both_classes, split_of, take_split
 from relam.core.trajectories import select_trajectories, with_flow
 from relam.core.values import Count, Limits, Seed
-from relam.steps.contracts import check_fitted, check_restored
-from relam.steps.jobs import Execution, Job, Output, Settings, step
-from relam.steps.models import pack, predict_in_units, unpack
-from relam.steps.results import Data, Result, as_result
-from relam.steps.search import open_settings, search_settings
-from relam.steps.views import View, mode_indices
+from relam.engine.contracts import check_fitted, check_restored
+from relam.engine.jobs import Execution, Job, Output, Settings, step
+from relam.engine.models import pack, predict_in_units, unpack
+from relam.engine.results import Data, Result, as_result
+from relam.engine.search import open_settings, search_settings
+from relam.engine.views import View, mode_indices
 
 Names = Annotated[Sequence[str], Limits()]
 """A list, or text with commas. Limits, even empty ones, have a step convert its argument."""

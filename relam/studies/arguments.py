@@ -11,8 +11,8 @@ from relam.core.plugin import setting_types
 from relam.core.registry import registry
 from relam.core.roles import FlowSource
 from relam.core.values import Seed, convert
-from relam.steps.initial import FILE
-from relam.steps.results import REFERENCE
+from relam.engine.initial import FILE
+from relam.engine.results import REFERENCE
 from relam.studies.commands import REQUIRED, command_named
 from relam.studies.definition import StepDefinition, Study
 

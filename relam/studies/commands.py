@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any, get_args, get_type_hints
 
 from relam.core.errors import unknown
+from relam.engine.jobs import Step
 from relam.steps.evaluate import evaluate
 from relam.steps.explain import explain
 from relam.steps.importance import importance
-from relam.steps.jobs import Step
 from relam.steps.lifetimes import lifetimes
 from relam.steps.monitor import monitor
 from relam.steps.sample import sample

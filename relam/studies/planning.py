@@ -13,8 +13,8 @@ import attrs
 from relam.core.errors import MissingLibraryError, RelamError
 from relam.core.plugin import setting_types
 from relam.core.registry import registry
-from relam.steps.jobs import Job
-from relam.steps.results import REFERENCE
+from relam.engine.jobs import Job
+from relam.engine.results import REFERENCE
 from relam.studies.arguments import Arguments
 from relam.studies.commands import command_named
 from relam.studies.definition import STEP_KEYS, StepDefinition, require_known

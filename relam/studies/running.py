@@ -15,10 +15,10 @@ from relam.core.outputs import locked, make_folder
 from relam.core.progress import announce
 from relam.core.storage import read_attributes
 from relam.core.values import Count, Seed, convert
+from relam.engine.jobs import Job, Settings
 from relam.reporting.content import Findings
 from relam.reporting.gathering import INDEX, gather, is_study, study_stores, write_index
 from relam.reporting.page import PAGE, check_destination, write_report
-from relam.steps.jobs import Job, Settings
 from relam.studies.arguments import Arguments
 from relam.studies.definition import read_study
 from relam.studies.planning import Planned, naming, plan_study

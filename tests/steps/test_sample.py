@@ -10,7 +10,7 @@ from scipy import stats
 import relam
 import toys
 from relam import RelamError
-from relam.steps import ensembles
+from relam.engine import ensembles
 
 
 def draw(source="countdown", *, horizon=10, n=400, set=(), **options):
@@ -76,7 +76,7 @@ def test_related_trajectories_share_a_split():
 
 
 def test_class_0_is_uniform_over_time_even_when_one_record_holds_most_of_it(monkeypatch):
-    monkeypatch.setattr(ensembles, "_BATCH_BYTES", 8000)
+    monkeypatch.setattr(ensembles, "BATCH_BYTES", 8000)
     lives = np.array([9000.0] + [30.0] * 299)
     initial = np.column_stack([lives, np.zeros((300, 2))])
     stored = relam.simulate("countdown", initial=initial, duration=9000, workers=1)

@@ -12,8 +12,8 @@ import xarray as xr
 import relam
 import toys
 from relam import RelamError
-from relam.steps import ensembles
-from relam.steps.units import run_units
+from relam.engine import ensembles
+from relam.engine.units import run_units
 
 
 def first_states(trajectories):
@@ -35,7 +35,7 @@ def test_the_layout_is_ragged_and_starts_from_exactly_the_given_states():
 def test_a_trajectory_depends_on_the_seed_and_its_number_alone(monkeypatch):
     reference = relam.simulate("countdown", n=50, workers=1)
     xr.testing.assert_identical(relam.simulate("countdown", n=50, workers=3), reference)
-    monkeypatch.setattr(ensembles, "_BATCH_BYTES", 2000)
+    monkeypatch.setattr(ensembles, "BATCH_BYTES", 2000)
     other = relam.simulate("countdown", n=37, duration=30, every=3)
     np.testing.assert_array_equal(first_states(other), first_states(reference)[:37])
     assert len(np.unique(first_states(reference)[:, 1])) == 50

@@ -11,7 +11,7 @@ import relam
 import toys
 from relam import RelamError
 from relam.core.registry import registry
-from relam.steps.views import View
+from relam.engine.views import View
 from relam_plugins.nmm import NineModeModel
 
 FLOW = NineModeModel().describe()

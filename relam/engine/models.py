@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, TypeVar
 
 import attrs
@@ -12,22 +11,20 @@ import numpy as np
 import xarray as xr
 
 from relam.analysis.calibration import Calibration
-from relam.core.arrays import Array, Floats, Integers
+from relam.core.arrays import Array, Floats
 from relam.core.errors import RelamError, RelamWarning
 from relam.core.flow import Flow
 from relam.core.registry import registry
 from relam.core.roles import (
     Classifier,
     FittedClassifier,
-    FittedSurrogate,
     Parameters,
     Sampler,
     Surrogate,
 )
-from relam.core.trajectories import whole_steps
-from relam.steps.results import Data, Result, as_result
-from relam.steps.units import run_units
-from relam.steps.views import View
+from relam.engine.results import Data, Result, as_result
+from relam.engine.units import run_units
+from relam.engine.views import View
 
 Learner = TypeVar("Learner", Classifier, Surrogate)
 
@@ -229,47 +226,3 @@ def load_model(model: Data) -> Model:
         background=own["background"],
         attributes=stored.attrs,
     )
-
-
-class SurrogateSource:
-    """A fitted surrogate in the part of a flow source."""
-
-    batch_size = 256
-
-    def __init__(self, model: Result, every: float | None) -> None:
-        self._model, self._plugin = model, plugin_of(model, Surrogate)
-        self.name = self._plugin.name
-        self._step = model.attributes["every"]
-        whole_steps("time between snapshots", every or 0, self._step)
-
-    @cached_property
-    def _fitted(self) -> FittedSurrogate:
-        return self._plugin.restore(unpack(self._model.open()))
-
-    @cached_property
-    def _starts(self) -> Floats:
-        starts: Floats = unpack(self._model.open(), prefix="input_")["starts"]
-        return starts
-
-    def identity(self) -> dict[str, Any]:
-        return self._plugin.identity()
-
-    def describe(self) -> Flow:
-        flow = self._model.flow
-        known = {name: o for name, o in flow.observables.items() if o.weights is not None}
-        return attrs.evolve(flow, observables=known, every=self._step)
-
-    def initial_states(self, count: int, rng: np.random.Generator) -> Floats:
-        return rng.choice(self._starts, size=count)
-
-    def simulate(self, initial: Floats, *, every: float, snapshots: int) -> xr.Dataset:
-        stride = round(every / self._step)
-        states = self._fitted.rollout(initial, (snapshots - 1) * stride)[:, ::stride]
-        state = (("snapshot", *self._model.flow.axes), np.concatenate(states))
-        return xr.Dataset({"state": state, "length": ("trajectory", [snapshots] * len(initial))})
-
-    def groups(self, trajectories: Integers) -> Integers:
-        return trajectories
-
-    def basis(self) -> xr.DataArray | None:
-        return self._model.open().get("basis")

@@ -20,8 +20,8 @@ from relam.core.provenance import as_json, fingerprint, library_versions
 from relam.core.schema import FORMAT_VERSION, VARIABLES, concatenate
 from relam.core.storage import open_store, write_store
 from relam.core.values import Limits, convert
-from relam.steps.results import Result
-from relam.steps.units import available_cores, run_units
+from relam.engine.results import Result
+from relam.engine.units import available_cores, run_units
 
 P = ParamSpec("P")
 

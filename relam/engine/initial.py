@@ -9,7 +9,7 @@ import xarray as xr
 from relam.core.arrays import Array, Floats, offsets
 from relam.core.errors import RelamError
 from relam.core.flow import Flow
-from relam.steps.results import as_result
+from relam.engine.results import as_result
 
 FILE = "may be the path of a file"
 Initial = Annotated[str | Path | xr.Dataset | xr.DataArray | Array, FILE]

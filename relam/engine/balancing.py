@@ -12,10 +12,10 @@ from relam.core.errors import RelamError
 from relam.core.progress import progress
 from relam.core.provenance import random_stream
 from relam.core.trajectories import with_flow
-from relam.steps.candidates import CELLS, Task
-from relam.steps.ensembles import Ensemble
-from relam.steps.jobs import Job
-from relam.steps.units import run_units
+from relam.engine.candidates import CELLS, Task
+from relam.engine.ensembles import Ensemble
+from relam.engine.jobs import Job
+from relam.engine.units import run_units
 
 RAREST_EVENT = 1000
 """Sampling gives up on a flow that yields fewer than one usable event in so many trajectories."""

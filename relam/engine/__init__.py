@@ -1,0 +1,1 @@
+"""What the steps run on: jobs, work units, ensembles, sampling and saved models."""

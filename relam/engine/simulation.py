@@ -1,0 +1,122 @@
+"""An ensemble that a source runs on demand."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+import xarray as xr
+
+from relam.core.arrays import Floats, Integers, ranges
+from relam.core.errors import RelamError
+from relam.core.events import describe_event, mark_events
+from relam.core.flow import Flow
+from relam.core.provenance import content_fingerprint, fingerprint, random_stream
+from relam.core.roles import FlowSource
+from relam.core.schema import Outcome
+from relam.core.trajectories import (
+    TIME_TOLERANCE,
+    first_within,
+    shorten,
+)
+from relam.engine import ensembles
+from relam.engine.contracts import check_initial_states, check_runs
+from relam.engine.results import Result
+from relam.engine.surrogates import SurrogateSource
+
+_TRAJECTORY_BYTES = 4 << 30
+
+
+@attrs.define(kw_only=True, slots=False, eq=False)
+class Simulation(ensembles.Ensemble):
+    """Seeds a source, and adds times, divergence and events to the states that it returns."""
+
+    source: FlowSource | SurrogateSource
+    flow: Flow
+    every: float
+    duration: float
+    size: int | None
+    seed: int
+    initial: Floats | None
+    origin: str | None
+    inputs: dict[str, Result]
+
+    def __attrs_post_init__(self) -> None:
+        self.snapshots = math.floor(min(self.duration / self.every, 1e18) + TIME_TOLERANCE) + 1
+        if self.snapshots < 2:
+            raise RelamError(
+                f"The duration {self.duration:g} is shorter than the time between snapshots, "
+                f"{self.every:g}."
+            )
+        trajectory_bytes = 8 * self.flow.size * self.snapshots
+        if trajectory_bytes > _TRAJECTORY_BYTES:
+            raise RelamError(
+                f"One trajectory could take {trajectory_bytes / 2**30:,.0f} GiB, and the limit is "
+                f"{_TRAJECTORY_BYTES >> 30}. Use a shorter --duration or a longer --every."
+            )
+        self.duration = (self.snapshots - 1) * self.every
+        self.batch_size = max(
+            1, min(self.source.batch_size, ensembles.BATCH_BYTES // trajectory_bytes)
+        )
+
+    @property
+    def is_endless(self) -> bool:
+        return self.size is None
+
+    @property
+    def batches(self) -> int | None:
+        return None if self.size is None else math.ceil(self.size / self.batch_size)
+
+    def basis(self) -> xr.DataArray | None:
+        return self.source.basis()
+
+    def _recipe(self) -> dict[str, Any]:
+        start = {
+            "source": self.source.identity(),
+            "seed": self.seed,
+            "initial": None if self.initial is None else content_fingerprint(self.initial),
+        }
+        # Ensembles of one origin share their trajectories, however long or finely they are run.
+        origin = self.origin or fingerprint([self.source.name, start["initial"] or self.seed])
+        return start | {"origin": origin, "event": describe_event(self.flow.event)}
+
+    def _batch(self, unit: int) -> xr.Dataset:
+        first = unit * self.batch_size
+        count = self.batch_size if self.size is None else min(self.batch_size, self.size - first)
+        numbers = np.arange(first, first + count)
+        initial = self._initial_states(numbers)
+        runs = self.source.simulate(initial.copy(), every=self.every, snapshots=self.snapshots)
+        check_runs(self.source.name, runs, initial, self.snapshots, self.flow)
+        lengths = runs["length"].values.astype(np.int64)
+        blow_up = first_within(_non_finite_snapshots(runs), lengths)
+        outcome = np.where(blow_up < 0, Outcome.CENSORED, Outcome.DIVERGED).astype(np.int8)
+        runs = runs.assign(
+            time=("snapshot", ranges(np.zeros_like(lengths), lengths) * self.every),
+            trajectory=numbers,
+            group=("trajectory", self.source.groups(numbers)),
+            outcome=("trajectory", outcome),
+        ).assign_attrs(flow=attrs.asdict(self.flow), every=self.every)
+        runs = shorten(runs, np.where(blow_up < 0, lengths, np.maximum(blow_up, 1)))
+        return mark_events(runs, self.flow, self.flow.event)
+
+    def _initial_states(self, numbers: Integers) -> Floats:
+        if self.initial is not None:
+            return self.initial[numbers]
+        # Drawing in blocks of a fixed size makes a trajectory's start depend on the seed and its
+        # number alone: not on how many are run, for how long, or how often they are recorded.
+        size = self.source.batch_size
+        blocks = range(numbers[0] // size, numbers[-1] // size + 1)
+        streams = (random_stream(self.seed, "initial states", block) for block in blocks)
+        drawn = [self.source.initial_states(size, rng) for rng in streams]
+        for states in drawn:
+            check_initial_states(self.source.name, states, size, self.flow)
+        return np.concatenate(drawn)[numbers - blocks[0] * size]
+
+
+def _non_finite_snapshots(runs: xr.Dataset) -> Integers:
+    found = [
+        np.flatnonzero(~np.isfinite(variable.values)) // (variable.size // len(variable))
+        for variable in runs.variables.values()
+        if variable.dims[:1] == ("snapshot",)
+    ]
+    return np.unique(np.concatenate(found))

@@ -1,0 +1,82 @@
+"""Turn what a user names as a source into an ensemble."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import xarray as xr
+
+from relam.core.errors import RelamError
+from relam.core.events import EventChoice, EventTimes, read_event
+from relam.core.plugin import Plugin
+from relam.core.registry import configure, registry
+from relam.core.roles import FlowSource
+from relam.engine.ensembles import Ensemble, Stored
+from relam.engine.initial import Initial, read_initial
+from relam.engine.jobs import Settings
+from relam.engine.results import REFERENCE, Result, as_result
+from relam.engine.simulation import Simulation
+from relam.engine.surrogates import SurrogateSource
+
+Source = Annotated[str | Path | xr.Dataset | Result | FlowSource, REFERENCE]
+"""A flow source by name or as an object, stored trajectories, or a fitted surrogate."""
+
+
+def open_ensemble(
+    source: Source,
+    *,
+    others: Sequence[type[Plugin] | Plugin] = (),
+    settings: Settings,
+    size: int | None,
+    duration: float | None,
+    every: float | None,
+    initial: Initial | None = None,
+    event: EventChoice | None,
+    final: bool,
+    seed: int,
+) -> tuple[Ensemble, list[Plugin]]:
+    """Resolve a source, and configure it together with the `others` that share its settings."""
+    chosen = _resolve(source)
+    own = [] if isinstance(chosen, Result) else [chosen]
+    plugins = configure([*own, *others], settings)
+    ensemble: Ensemble
+    if isinstance(chosen, Result) and chosen.kind == "trajectories":
+        ensemble = Stored(chosen, size)
+        fixed = {"duration": (duration, ensemble.duration), "every": (every, ensemble.every)}
+        for name, (asked, stored) in fixed.items():
+            if asked not in (None, stored):
+                raise RelamError(f"{chosen.label} was run with --{name} {stored:g}: leave it out.")
+        if initial is not None:
+            raise RelamError(f"{chosen.label} is already simulated: leave out --initial.")
+    else:
+        runner = SurrogateSource(chosen, every) if isinstance(chosen, Result) else plugins[0]
+        assert isinstance(runner, FlowSource | SurrogateSource)  # noqa: S101  (for the type checker)
+        flow = runner.describe()
+        states, origin = (None, None) if initial is None else read_initial(initial, flow, size)
+        ensemble = Simulation(
+            source=runner,
+            flow=flow,
+            every=every or flow.every,
+            duration=duration or flow.duration,
+            size=size if states is None else len(states),
+            seed=seed,
+            initial=states,
+            origin=origin,
+            inputs={"source": chosen} if isinstance(chosen, Result) else {},
+        )
+    ensemble.plugins = plugins[: len(own)]
+    ensemble.event = read_event(event, ensemble.flow, final=final)
+    if isinstance(ensemble.event, EventTimes) and isinstance(ensemble, Simulation):
+        ensemble.event.check_numbers(range(ensemble.size or 0))
+    return ensemble, plugins[len(own) :]
+
+
+def _resolve(source: Source) -> FlowSource | type[FlowSource] | Result:
+    if isinstance(source, FlowSource):
+        return source
+    if isinstance(source, str):
+        path = Path(source).expanduser()
+        names_a_path = path.exists() or path.suffix or path.name != source
+        if source in registry().of_role(FlowSource) or not names_a_path:
+            return registry().find(source, FlowSource)
+    return as_result(source, "trajectories", "model")
