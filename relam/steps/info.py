@@ -27,7 +27,7 @@ def info(result: Data) -> Facts:
     data = source.open()
     facts: Facts = {"kind": source.kind, "flow": source.flow.title}
     if source.path:
-        facts["path"] = source.label
+        facts["path"] = str(source.path)
     facts |= {key: data.attrs[key] for key in ("plugin", "horizon") if key in data.attrs}
     facts |= _SUMMARIES[source.kind](data)
     provenance = {key: value for key, value in data.attrs.items() if key not in ("kind", "flow")}
