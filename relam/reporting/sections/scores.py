@@ -71,7 +71,7 @@ def scores(findings: Findings) -> Section:
     blocks: list[Block] = [introduction, _table(entries)]
     if trivial := [entry for entry in entries if entry.data["trivial"]]:
         cases = (f"{entry.label} (horizon {entry.attributes['horizon']:g})" for entry in trivial)
-        blocks.append(Notice(f"For {', '.join(cases)}: {TRIVIAL_TASK}"))
+        blocks.append(Notice(f"{TRIVIAL_TASK} This concerns {', '.join(cases)}."))
     blocks += _over_horizons(findings)
     blocks += [_spread(name, runs) for name, runs in findings.sweeps("scores", "seed").items()]
     blocks += [block for entry in findings.shown("scores") for block in _detail(entry)]
